@@ -1,12 +1,12 @@
 nimbus_library(common_base
-  SOURCES clock.cc crypto.cc files.cc log.cc result.cc text.cc address.cc
+  SOURCES base/clock.cc base/crypto.cc io/files.cc base/log.cc base/result.cc base/text.cc base/address.cc
   USES Threads::Threads PACKAGES fmt spdlog libsodium)
-nimbus_library(common_json SOURCES json.cc USES common_base)
-nimbus_library(common_html SOURCES html.cc USES common_base)
-nimbus_library(common_inflater SOURCES inflater.cc USES common_base PACKAGES zlib)
-nimbus_library(common_metrics SOURCES metrics.cc PACKAGES prometheus-cpp-core)
-nimbus_library(common_loop SOURCES buffer.cc loop.cc socket.cc USES common_base PACKAGES libuv)
-nimbus_library(common_tls SOURCES tls.cc USES common_loop PACKAGES openssl)
+nimbus_library(common_json SOURCES base/json.cc USES common_base)
+nimbus_library(common_html SOURCES base/html.cc USES common_base)
+nimbus_library(common_inflater SOURCES base/inflater.cc USES common_base PACKAGES zlib)
+nimbus_library(common_metrics SOURCES base/metrics.cc PACKAGES prometheus-cpp-core)
+nimbus_library(common_loop SOURCES io/buffer.cc io/loop.cc io/socket.cc USES common_base PACKAGES libuv)
+nimbus_library(common_tls SOURCES io/tls.cc USES common_loop PACKAGES openssl)
 nimbus_library(common_http_message SOURCES http/message.cc USES common_base)
 nimbus_library(common_http
   SOURCES http/http1_client.cc http/http1_parser.cc http/http1_server.cc http/http1_writer.cc http/server.cc
@@ -16,4 +16,4 @@ nimbus_library(common_http2
   SOURCES http/http2_client.cc http/http2_server.cc http/http2_session.cc
   USES common_http_message common_loop PACKAGES libnghttp2)
 
-nimbus_test(common_test SOURCES http/http1_parser_test.cc loop_test.cc values_test.cc USES common_http common_json)
+nimbus_test(common_test SOURCES http/http1_parser_test.cc io/loop_test.cc base/values_test.cc USES common_http common_json)

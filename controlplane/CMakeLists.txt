@@ -1,37 +1,37 @@
 # Its time goes to the libraries that it calls, so optimising it further would only slow the build.
 add_compile_options($<$<CONFIG:Release>:-O1>)
 
-nimbus_library(plane_process SOURCES process.cc USES proto_reader)
-nimbus_library(plane_workers SOURCES workers.cc USES Threads::Threads)
-nimbus_library(plane_keyring SOURCES keyring.cc USES common_base)
+nimbus_library(plane_process SOURCES providers/process.cc USES proto_reader)
+nimbus_library(plane_workers SOURCES core/workers.cc USES Threads::Threads)
+nimbus_library(plane_keyring SOURCES sandbox/keyring.cc USES common_base)
 
 nimbus_library(plane_capture
-  SOURCES sidecar/capture.cc sidecar/proxy_process.cc USES plane_process common_loop PACKAGES libnftables)
-nimbus_library(plane_sidecar SOURCES sidecar/protocol.cc USES proto_proxy)
-nimbus_binary(nimbus-sidecar SOURCES sidecar/main.cc USES plane_capture plane_sidecar egress_keys)
-nimbus_binary(nimbus-launch SOURCES sidecar/launch_main.cc)
+  SOURCES providers/sidecar/capture.cc providers/sidecar/proxy_process.cc USES plane_process common_loop PACKAGES libnftables)
+nimbus_library(plane_sidecar SOURCES providers/sidecar/protocol.cc USES proto_proxy)
+nimbus_binary(nimbus-sidecar SOURCES providers/sidecar/main.cc USES plane_capture plane_sidecar egress_keys)
+nimbus_binary(nimbus-launch SOURCES providers/sidecar/launch_main.cc)
 target_compile_options(nimbus-launch PRIVATE -fno-sanitize=all)
 target_link_options(nimbus-launch PRIVATE -fno-sanitize=all -static -s)
-nimbus_library(plane_local_layout SOURCES local/layout.cc local/scope.cc USES plane_process)
+nimbus_library(plane_local_layout SOURCES providers/local/layout.cc providers/local/scope.cc USES plane_process)
 nimbus_binary(nimbus-keeper
-  SOURCES local/container.cc local/keeper_main.cc local/network.cc local/rootfs.cc
+  SOURCES providers/local/container.cc providers/local/keeper_main.cc providers/local/network.cc providers/local/rootfs.cc
   USES plane_capture plane_local_layout)
 
 nimbus_library(plane_images
-  SOURCES images/reference.cc images/shipped.cc images/source.cc provider.cc USES plane_process proto_json_text)
-nimbus_library(plane_confinement SOURCES confinement.cc USES common_json)
-nimbus_library(plane_engine SOURCES engine/call.cc USES common_fetch proto_json_text)
+  SOURCES providers/images/reference.cc providers/images/shipped.cc providers/images/source.cc providers/provider.cc USES plane_process proto_json_text)
+nimbus_library(plane_confinement SOURCES providers/confinement.cc USES common_json)
+nimbus_library(plane_engine SOURCES providers/engine/call.cc USES common_fetch proto_json_text)
 nimbus_library(plane_local
-  SOURCES local/images.cc local/provider.cc local/runtime_spec.cc
+  SOURCES providers/local/images.cc providers/local/provider.cc providers/local/runtime_spec.cc
   USES plane_confinement plane_images plane_local_layout proto_proxy)
 nimbus_library(plane_docker
-  SOURCES docker/client.cc docker/containers.cc docker/images.cc docker/provider.cc
+  SOURCES providers/docker/client.cc providers/docker/containers.cc providers/docker/images.cc providers/docker/provider.cc
   USES plane_confinement plane_engine plane_images plane_sidecar)
 nimbus_library(plane_kubernetes
-  SOURCES kubernetes/client.cc kubernetes/kubeconfig.cc kubernetes/pod.cc kubernetes/provider.cc
+  SOURCES providers/kubernetes/client.cc providers/kubernetes/kubeconfig.cc providers/kubernetes/pod.cc providers/kubernetes/provider.cc
   USES plane_engine plane_images plane_sidecar proto_namespace)
 nimbus_library(plane_providers
-  SOURCES janitor.cc provider_spec.cc providers.cc USES plane_decisions plane_docker plane_kubernetes plane_local)
+  SOURCES providers/janitor.cc providers/provider_spec.cc providers/providers.cc USES plane_decisions plane_docker plane_kubernetes plane_local)
 
 nimbus_library(plane_sandbox
   SOURCES sandbox/daemon_client.cc sandbox/link.cc sandbox/proxy_client.cc
@@ -69,30 +69,9 @@ nimbus_library(plane_api
   USES plane_core common_metrics)
 nimbus_library(plane_server SOURCES conformance/schedule.cc server.cc USES plane_api plane_conformance)
 
-nimbus_library(plane_client
-  SOURCES client/api_client.cc client/session.cc client/terminal.cc client/transfer.cc USES plane_sandbox proto_api)
-nimbus_library(plane_client_files SOURCES client/files.cc USES plane_client plane_process sandboxd_files)
-nimbus_library(plane_single_run SOURCES single_run.cc USES plane_client plane_conformance)
-nimbus_binary(nimbus
-  SOURCES cli/admin_commands.cc cli/audit_commands.cc cli/audit_source.cc cli/file_commands.cc cli/input.cc
-          cli/main.cc cli/namespace_commands.cc cli/output.cc cli/policy_commands.cc cli/provider_commands.cc
-          cli/run_commands.cc cli/sandbox_commands.cc cli/serve_command.cc cli/simulate_command.cc
-          cli/watch_commands.cc
-  USES plane_client_files plane_server plane_simulator plane_single_run egress_analysis proto_policy_file)
-
-# What every sandbox has at /.nimbus.
-set(runtime ${CMAKE_BINARY_DIR}/share/nimbus/runtime)
-set(build_runtime ${PROJECT_SOURCE_DIR}/sandbox-base/build-runtime)
-add_custom_command(OUTPUT ${runtime}/sandboxd
-  COMMAND ${CMAKE_COMMAND} -E make_directory ${CMAKE_BINARY_DIR}/share/nimbus
-  COMMAND ${build_runtime} $<TARGET_FILE:sandboxd> ${runtime}
-  DEPENDS sandboxd ${build_runtime})
-add_custom_target(sandbox_runtime DEPENDS ${runtime}/sandboxd)
-add_dependencies(nimbus nimbus-keeper nimbus-launch nimbus-probe nimbus-sidecar egress-proxy sandbox_runtime)
-
 nimbus_test(controlplane_test
-  SOURCES keyring_test.cc workers_test.cc api/e2b_options_test.cc api/preview_test.cc core/verdicts_test.cc
-          images/reference_test.cc
+  SOURCES sandbox/keyring_test.cc core/workers_test.cc api/e2b_options_test.cc api/preview_test.cc core/verdicts_test.cc
+          providers/images/reference_test.cc
   USES plane_api plane_local egress_check)
 nimbus_test(decisions_test SOURCES decisions/decisions_test.cc simulator/simulation_test.cc USES plane_simulator)
 # tests/pools runs it again, with Postgres and Redis.

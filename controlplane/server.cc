@@ -7,17 +7,17 @@
 #include <filesystem>
 #include <set>
 
-#include "common/files.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
 #include "common/http/server.h"
-#include "common/log.h"
-#include "common/text.h"
-#include "common/tls.h"
+#include "common/io/files.h"
+#include "common/io/tls.h"
 #include "controlplane/api/front.h"
 #include "controlplane/api/router.h"
 #include "controlplane/conformance/schedule.h"
 #include "controlplane/core/api_keys.h"
 #include "controlplane/core/monitor.h"
-#include "controlplane/provider_spec.h"
+#include "controlplane/providers/provider_spec.h"
 
 namespace nimbus {
 namespace {

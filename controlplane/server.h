@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "controlplane/providers.h"
+#include "controlplane/providers/providers.h"
 
 namespace nimbus {
 

@@ -1,26 +1,26 @@
 # Decisions and parsers. None of these does I/O.
-nimbus_library(egress_judge SOURCES address_guard.cc destination.cc judge.cc reason.cc USES proto_policy)
+nimbus_library(egress_judge SOURCES judge/address_guard.cc judge/destination.cc judge/judge.cc judge/reason.cc USES proto_policy)
 nimbus_library(egress_check SOURCES analysis/check.cc USES egress_judge)
-nimbus_library(egress_inspect SOURCES dns.cc git_fetch.cc sniff.cc USES proto_host common_inflater)
+nimbus_library(egress_inspect SOURCES intercept/dns.cc judge/git_fetch.cc intercept/sniff.cc USES proto_host common_inflater)
 nimbus_library(egress_credentials
-  SOURCES masker.cc response_filter.cc unsealer.cc USES egress_judge egress_inspect proto_proxy common_loop)
-nimbus_library(egress_record SOURCES audit_record.cc USES egress_credentials PACKAGES libcrypto)
+  SOURCES credentials/masker.cc credentials/response_filter.cc credentials/unsealer.cc USES egress_judge egress_inspect proto_proxy common_loop)
+nimbus_library(egress_record SOURCES audit/audit_record.cc USES egress_credentials PACKAGES libcrypto)
 nimbus_library(egress_analysis
   SOURCES analysis/diff.cc analysis/filter.cc analysis/lint.cc analysis/open_hosts.cc analysis/record.cc
           analysis/replay.cc analysis/report.cc analysis/suggest.cc analysis/summary.cc analysis/verify.cc
   USES egress_check egress_record common_html)
 
-nimbus_library(egress_audit SOURCES audit_file.cc audit_log.cc audit_slots.cc USES egress_record)
-nimbus_library(egress_keys SOURCES authority.cc interceptor.cc state.cc USES proto_proxy common_tls)
+nimbus_library(egress_audit SOURCES audit/audit_file.cc audit/audit_log.cc audit/audit_slots.cc USES egress_record)
+nimbus_library(egress_keys SOURCES intercept/authority.cc intercept/interceptor.cc state.cc USES proto_proxy common_tls)
 nimbus_library(egress_origins
-  SOURCES dialer.cc origin_pool.cc resolver.cc
+  SOURCES origin/dialer.cc origin/origin_pool.cc origin/resolver.cc
   USES egress_judge proto_proxy common_http common_http2 common_tls PACKAGES libcares)
 nimbus_library(egress_relay
-  SOURCES dns_listener.cc exchange.cc flow.cc metrics.cc proxy.cc session.cc tunnel.cc
+  SOURCES intercept/dns_listener.cc relay/exchange.cc relay/flow.cc relay/metrics.cc proxy.cc relay/session.cc relay/tunnel.cc
   USES egress_audit egress_keys egress_origins common_metrics)
 
 nimbus_binary(egress-proxy SOURCES admin.cc main.cc policy_source.cc serve.cc USES egress_relay proto_namespace)
 
 nimbus_test(egress_test
-  SOURCES authority_test.cc inspect_test.cc judge_test.cc USES egress_check egress_credentials egress_keys)
+  SOURCES intercept/authority_test.cc intercept/inspect_test.cc judge/judge_test.cc USES egress_check egress_credentials egress_keys)
 nimbus_test(analysis_test SOURCES analysis/log_test.cc analysis/policy_test.cc USES egress_analysis proto_namespace)

@@ -2,9 +2,9 @@
 
 #include <csignal>
 
-#include "common/metrics.h"
-#include "common/text.h"
-#include "proto/document.h"
+#include "common/base/metrics.h"
+#include "common/base/text.h"
+#include "proto/reader/document.h"
 
 namespace nimbus::egress {
 namespace {

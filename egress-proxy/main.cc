@@ -4,14 +4,14 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
-#include "common/files.h"
-#include "common/json.h"
-#include "common/log.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
+#include "common/io/files.h"
 #include "egress-proxy/serve.h"
-#include "proto/proxy_control.h"
-#include "proto/seal.h"
-#include "proto/units.h"
+#include "proto/policy/seal.h"
+#include "proto/proxy/proxy_control.h"
+#include "proto/reader/units.h"
 
 namespace nimbus::egress {
 namespace {

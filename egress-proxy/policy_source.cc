@@ -1,10 +1,10 @@
 #include "egress-proxy/policy_source.h"
 
-#include "common/json.h"
-#include "common/log.h"
-#include "common/text.h"
-#include "proto/document.h"
-#include "proto/namespace.h"
+#include "common/base/json.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
+#include "proto/namespace/namespace.h"
+#include "proto/reader/document.h"
 
 namespace nimbus::egress {
 

@@ -5,8 +5,8 @@
 #include <memory>
 #include <optional>
 
-#include "egress-proxy/dns_listener.h"
-#include "egress-proxy/session.h"
+#include "egress-proxy/intercept/dns_listener.h"
+#include "egress-proxy/relay/session.h"
 #include "egress-proxy/state.h"
 
 namespace nimbus::egress {

@@ -10,8 +10,8 @@
 
 #include <csignal>
 
-#include "common/log.h"
-#include "common/text.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
 #include "egress-proxy/admin.h"
 
 namespace nimbus::egress {

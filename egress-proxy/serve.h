@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "proto/network_flags.h"
+#include "proto/proxy/network_flags.h"
 
 namespace nimbus::egress {
 

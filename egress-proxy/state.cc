@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
-#include "common/text.h"
-#include "proto/seal.h"
+#include "common/base/text.h"
+#include "proto/policy/seal.h"
 
 // The file `keys` is a line that names its format, a line with the seed in hex, and the CA as PEM.
 

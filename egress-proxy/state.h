@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "common/files.h"
-#include "egress-proxy/authority.h"
+#include "common/io/files.h"
+#include "egress-proxy/intercept/authority.h"
 
 namespace nimbus::egress {
 

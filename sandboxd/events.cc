@@ -1,6 +1,6 @@
 #include "sandboxd/events.h"
 
-#include "common/log.h"
+#include "common/base/log.h"
 
 namespace nimbus::sandboxd {
 

@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "proto/daemon.h"
+#include "proto/daemon/daemon.h"
 #include "sandboxd/notifier.h"
 
 namespace nimbus::sandboxd {

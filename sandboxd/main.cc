@@ -9,9 +9,9 @@
 #include <map>
 #include <span>
 
-#include "common/crypto.h"
-#include "common/log.h"
-#include "common/text.h"
+#include "common/base/crypto.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
 #include "sandboxd/api/router.h"
 
 namespace nimbus::sandboxd {

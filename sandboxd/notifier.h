@@ -5,7 +5,7 @@
 #include <list>
 #include <memory>
 
-#include "common/loop.h"
+#include "common/io/loop.h"
 
 namespace nimbus::sandboxd {
 

@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "sandboxd/trust.h"
 
 namespace nimbus::sandboxd {

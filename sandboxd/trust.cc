@@ -5,7 +5,7 @@
 
 #include <filesystem>
 
-#include "common/files.h"
+#include "common/io/files.h"
 #include "sandboxd/trust_formats.h"
 
 namespace nimbus::sandboxd {

@@ -3,8 +3,8 @@
 
 #include <string_view>
 
-#include "common/result.h"
-#include "proto/workload.h"
+#include "common/base/result.h"
+#include "proto/namespace/workload.h"
 
 namespace nimbus::sandboxd {
 

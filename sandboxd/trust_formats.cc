@@ -4,9 +4,9 @@
 
 #include <vector>
 
-#include "common/crypto.h"
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/crypto.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 
 namespace nimbus::sandboxd {
 namespace {

@@ -10,7 +10,7 @@
 #include <string_view>
 
 #include "common/http/message.h"
-#include "common/stream.h"
+#include "common/io/stream.h"
 
 namespace nimbus::http {
 

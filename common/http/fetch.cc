@@ -1,8 +1,8 @@
 #include "common/http/fetch.h"
 
 #include "common/http/http1.h"
-#include "common/socket.h"
-#include "common/tls.h"
+#include "common/io/socket.h"
+#include "common/io/tls.h"
 
 namespace nimbus::http {
 namespace {

@@ -6,9 +6,9 @@
 #include <memory>
 #include <string>
 
-#include "common/address.h"
+#include "common/base/address.h"
 #include "common/http/exchange.h"
-#include "common/loop.h"
+#include "common/io/loop.h"
 
 namespace nimbus::http {
 

@@ -9,8 +9,8 @@
 #include <string>
 #include <string_view>
 
+#include "common/base/result.h"
 #include "common/http/message.h"
-#include "common/result.h"
 
 namespace nimbus::http {
 

@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
-#include "common/http/http1_transcript.h"
-#include "common/random_inputs.h"
+#include "common/testing/http1_transcript.h"
+#include "common/testing/random_inputs.h"
 
 namespace nimbus::http {
 namespace {

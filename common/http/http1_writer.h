@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/http/message.h"
-#include "common/stream.h"
+#include "common/io/stream.h"
 
 namespace nimbus::http {
 

@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "common/http/exchange.h"
-#include "common/loop.h"
+#include "common/io/loop.h"
 
 namespace nimbus::http {
 

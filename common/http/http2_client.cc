@@ -1,6 +1,6 @@
+#include "common/base/text.h"
 #include "common/http/http2.h"
 #include "common/http/http2_session.h"
-#include "common/text.h"
 
 namespace nimbus::http {
 namespace {

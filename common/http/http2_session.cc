@@ -1,7 +1,7 @@
 #include "common/http/http2_session.h"
 
-#include "common/crypto.h"
-#include "common/text.h"
+#include "common/base/crypto.h"
+#include "common/base/text.h"
 
 namespace nimbus::http {
 namespace {

@@ -11,9 +11,9 @@
 #include <unordered_map>
 #include <vector>
 
-#include "common/buffer.h"
 #include "common/http/exchange.h"
-#include "common/loop.h"
+#include "common/io/buffer.h"
+#include "common/io/loop.h"
 
 namespace nimbus::http {
 

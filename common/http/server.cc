@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "common/base/text.h"
 #include "common/http/http1.h"
-#include "common/text.h"
 
 namespace nimbus::http {
 namespace {

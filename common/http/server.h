@@ -7,7 +7,7 @@
 #include <unordered_map>
 
 #include "common/http/exchange.h"
-#include "common/socket.h"
+#include "common/io/socket.h"
 
 namespace nimbus::http {
 

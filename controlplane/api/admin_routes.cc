@@ -1,12 +1,12 @@
 // The state of the whole server, its keys and its change log.
 #include <cmath>
 
-#include "common/json.h"
-#include "common/log.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
 #include "controlplane/api/route.h"
 #include "controlplane/core/api_keys.h"
-#include "proto/json_text.h"
+#include "proto/reader/json_text.h"
 
 namespace nimbus {
 namespace {

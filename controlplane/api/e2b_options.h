@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "proto/api.h"
-#include "proto/policy.h"
+#include "proto/api/api.h"
+#include "proto/policy/policy.h"
 
 namespace nimbus::e2b {
 

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "egress-proxy/analysis/check.h"
-#include "proto/json_text.h"
+#include "proto/reader/json_text.h"
 
 namespace nimbus::e2b {
 namespace {

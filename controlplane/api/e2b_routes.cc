@@ -1,11 +1,11 @@
 // E2B's control routes. A template is a namespace, and metadata are labels.
 #include <thread>
 
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 #include "controlplane/api/e2b_options.h"
 #include "controlplane/api/route.h"
-#include "proto/json_text.h"
+#include "proto/reader/json_text.h"
 
 namespace nimbus {
 namespace {

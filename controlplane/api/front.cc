@@ -1,9 +1,9 @@
 #include "controlplane/api/front.h"
 
+#include "common/base/text.h"
 #include "common/http/server.h"
-#include "common/text.h"
 #include "controlplane/api/relay.h"
-#include "proto/api.h"
+#include "proto/api/api.h"
 
 namespace nimbus {
 

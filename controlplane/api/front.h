@@ -4,9 +4,9 @@
 #include <memory>
 
 #include "common/http/exchange.h"
-#include "common/loop.h"
+#include "common/io/loop.h"
 #include "controlplane/api/step.h"
-#include "controlplane/workers.h"
+#include "controlplane/core/workers.h"
 
 namespace nimbus {
 

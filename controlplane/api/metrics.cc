@@ -5,7 +5,7 @@
 #include <prometheus/histogram.h>
 #include <prometheus/registry.h>
 
-#include "common/metrics.h"
+#include "common/base/metrics.h"
 #include "controlplane/core/plane.h"
 
 namespace nimbus {

@@ -3,8 +3,8 @@
 #include <memory>
 #include <string>
 
-#include "common/clock.h"
-#include "common/result.h"
+#include "common/base/clock.h"
+#include "common/base/result.h"
 
 namespace nimbus {
 

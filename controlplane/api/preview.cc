@@ -1,7 +1,7 @@
 #include "controlplane/api/preview.h"
 
-#include "common/text.h"
-#include "controlplane/keyring.h"
+#include "common/base/text.h"
+#include "controlplane/sandbox/keyring.h"
 
 namespace nimbus {
 namespace {

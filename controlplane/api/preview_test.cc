@@ -4,7 +4,7 @@
 
 #include <random>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace nimbus {
 namespace {

@@ -1,7 +1,7 @@
 // Events, logs and audit records. They always come from the store, brought up to date first if the sandbox
 // answers, so they read the same before and after it has ended.
-#include "common/log.h"
-#include "common/text.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
 #include "controlplane/api/route.h"
 
 namespace nimbus {

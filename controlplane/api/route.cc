@@ -2,10 +2,10 @@
 
 #include <cmath>
 
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 #include "controlplane/core/verdicts.h"
-#include "proto/document.h"
+#include "proto/reader/document.h"
 
 namespace nimbus {
 

@@ -1,12 +1,12 @@
 #include "controlplane/api/router.h"
 
+#include "common/base/metrics.h"
+#include "common/base/text.h"
 #include "common/http/server.h"
-#include "common/metrics.h"
-#include "common/text.h"
 #include "controlplane/api/e2b_options.h"
 #include "controlplane/api/gateway.h"
 #include "controlplane/core/api_keys.h"
-#include "proto/document.h"
+#include "proto/reader/document.h"
 
 namespace nimbus {
 namespace {

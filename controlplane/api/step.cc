@@ -1,9 +1,9 @@
 #include "controlplane/api/step.h"
 
+#include "common/base/json.h"
+#include "common/base/log.h"
 #include "common/http/server.h"
-#include "common/json.h"
-#include "common/log.h"
-#include "proto/api.h"
+#include "proto/api/api.h"
 
 namespace nimbus {
 

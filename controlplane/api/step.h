@@ -7,7 +7,7 @@
 #include <variant>
 
 #include "common/http/message.h"
-#include "controlplane/provider.h"
+#include "controlplane/providers/provider.h"
 
 namespace nimbus {
 

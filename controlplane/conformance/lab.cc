@@ -5,13 +5,13 @@
 #include <future>
 #include <thread>
 
-#include "common/files.h"
-#include "common/json.h"
-#include "common/text.h"
-#include "controlplane/engine/call.h"
-#include "proto/connect.h"
-#include "proto/daemon_process.h"
-#include "proto/document.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
+#include "common/io/files.h"
+#include "controlplane/providers/engine/call.h"
+#include "proto/daemon/connect.h"
+#include "proto/daemon/daemon_process.h"
+#include "proto/reader/document.h"
 
 namespace nimbus::conformance {
 namespace {

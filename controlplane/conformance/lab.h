@@ -6,8 +6,8 @@
 #include <string>
 
 #include "controlplane/conformance/origins.h"
-#include "controlplane/janitor.h"
-#include "controlplane/providers.h"
+#include "controlplane/providers/janitor.h"
+#include "controlplane/providers/providers.h"
 #include "controlplane/sandbox/link.h"
 
 namespace nimbus::conformance {

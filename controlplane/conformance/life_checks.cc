@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <thread>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "controlplane/conformance/checks.h"
-#include "controlplane/engine/call.h"
+#include "controlplane/providers/engine/call.h"
 
 namespace nimbus::conformance {
 namespace {

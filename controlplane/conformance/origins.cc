@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "common/http/server.h"
-#include "egress-proxy/authority.h"
+#include "egress-proxy/intercept/authority.h"
 
 namespace nimbus::conformance {
 namespace {

@@ -21,7 +21,7 @@
 #include <deque>
 #include <string>
 
-#include "common/fd.h"
+#include "common/io/fd.h"
 
 namespace nimbus::conformance {
 namespace {

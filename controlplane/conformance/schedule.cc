@@ -1,8 +1,8 @@
 #include "controlplane/conformance/schedule.h"
 
-#include "common/log.h"
+#include "common/base/log.h"
 #include "controlplane/conformance/suite.h"
-#include "controlplane/provider_spec.h"
+#include "controlplane/providers/provider_spec.h"
 
 namespace nimbus::conformance {
 namespace {

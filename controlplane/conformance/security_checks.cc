@@ -1,8 +1,8 @@
 // What a root workload must not get away with.
-#include "common/text.h"
+#include "common/base/text.h"
 #include "controlplane/conformance/checks.h"
-#include "controlplane/engine/call.h"
-#include "controlplane/sidecar/protocol.h"
+#include "controlplane/providers/engine/call.h"
+#include "controlplane/providers/sidecar/protocol.h"
 
 namespace nimbus::conformance {
 namespace {

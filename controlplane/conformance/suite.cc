@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "common/json.h"
-#include "common/log.h"
+#include "common/base/json.h"
+#include "common/base/log.h"
 #include "controlplane/conformance/checks.h"
-#include "controlplane/provider_spec.h"
+#include "controlplane/providers/provider_spec.h"
 
 namespace nimbus::conformance {
 

@@ -1,8 +1,8 @@
 #include "controlplane/core/api_keys.h"
 
-#include "common/files.h"
-#include "common/text.h"
-#include "controlplane/keyring.h"
+#include "common/base/text.h"
+#include "common/io/files.h"
+#include "controlplane/sandbox/keyring.h"
 
 namespace nimbus {
 namespace {

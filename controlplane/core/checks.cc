@@ -1,7 +1,7 @@
 #include "controlplane/core/checks.h"
 
-#include "common/log.h"
-#include "common/text.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
 #include "controlplane/core/verdicts.h"
 #include "controlplane/decisions/health.h"
 

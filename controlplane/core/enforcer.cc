@@ -1,8 +1,8 @@
 #include "controlplane/core/enforcer.h"
 
-#include "common/log.h"
+#include "common/base/log.h"
 #include "controlplane/core/verdicts.h"
-#include "proto/json_text.h"
+#include "proto/reader/json_text.h"
 
 namespace nimbus {
 namespace {

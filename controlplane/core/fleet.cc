@@ -2,8 +2,8 @@
 
 #include <future>
 
-#include "common/log.h"
-#include "common/text.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
 #include "controlplane/sandbox/link.h"
 
 namespace nimbus {

@@ -9,11 +9,11 @@
 #include <string>
 #include <vector>
 
+#include "controlplane/core/workers.h"
 #include "controlplane/decisions/routing.h"
-#include "controlplane/keyring.h"
+#include "controlplane/sandbox/keyring.h"
 #include "controlplane/store/encoding.h"
 #include "controlplane/store/store.h"
-#include "controlplane/workers.h"
 
 namespace nimbus {
 

@@ -4,8 +4,8 @@
 #include <random>
 #include <thread>
 
-#include "common/log.h"
-#include "common/text.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
 #include "controlplane/core/verdicts.h"
 #include "controlplane/decisions/health.h"
 

@@ -1,6 +1,6 @@
 #include "controlplane/core/monitor.h"
 
-#include "common/log.h"
+#include "common/base/log.h"
 #include "controlplane/core/checks.h"
 #include "controlplane/core/verdicts.h"
 #include "controlplane/decisions/health.h"

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "controlplane/core/plane.h"
-#include "controlplane/workers.h"
+#include "controlplane/core/workers.h"
 
 namespace nimbus {
 

@@ -1,6 +1,6 @@
 #include "controlplane/core/namespaces.h"
 
-#include "common/log.h"
+#include "common/base/log.h"
 
 namespace nimbus {
 namespace {

@@ -1,7 +1,7 @@
 #include "controlplane/core/recorder.h"
 
-#include "common/json.h"
-#include "common/log.h"
+#include "common/base/json.h"
+#include "common/base/log.h"
 
 namespace nimbus {
 namespace {

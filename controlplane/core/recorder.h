@@ -4,9 +4,9 @@
 #include <string>
 
 #include "controlplane/core/id_set.h"
+#include "controlplane/core/workers.h"
 #include "controlplane/sandbox/link.h"
 #include "controlplane/store/store.h"
-#include "controlplane/workers.h"
 
 namespace nimbus {
 

@@ -1,7 +1,7 @@
 // What a health check means. No I/O and no clock.
 #pragma once
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 namespace nimbus {
 

@@ -1,7 +1,7 @@
 #include "controlplane/decisions/settings.h"
 
-#include "common/text.h"
-#include "proto/units.h"
+#include "common/base/text.h"
+#include "proto/reader/units.h"
 
 namespace nimbus {
 

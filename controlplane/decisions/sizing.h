@@ -3,8 +3,8 @@
 
 #include <cstdint>
 
-#include "common/clock.h"
-#include "proto/namespace.h"
+#include "common/base/clock.h"
+#include "proto/namespace/namespace.h"
 
 namespace nimbus {
 

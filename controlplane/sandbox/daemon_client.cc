@@ -2,11 +2,11 @@
 
 #include <deque>
 
-#include "common/json.h"
-#include "common/text.h"
-#include "proto/connect.h"
-#include "proto/json_text.h"
-#include "proto/units.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
+#include "proto/daemon/connect.h"
+#include "proto/reader/json_text.h"
+#include "proto/reader/units.h"
 
 namespace nimbus {
 namespace {

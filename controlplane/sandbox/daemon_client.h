@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "common/http/fetch.h"
-#include "proto/daemon.h"
+#include "proto/daemon/daemon.h"
 
 namespace nimbus {
 

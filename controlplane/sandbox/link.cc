@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <thread>
 
-#include "common/text.h"
-#include "proto/units.h"
+#include "common/base/text.h"
+#include "proto/reader/units.h"
 
 namespace nimbus {
 namespace {

@@ -5,9 +5,9 @@
 #include <map>
 #include <string>
 
-#include "controlplane/keyring.h"
-#include "controlplane/provider.h"
+#include "controlplane/providers/provider.h"
 #include "controlplane/sandbox/daemon_client.h"
+#include "controlplane/sandbox/keyring.h"
 #include "controlplane/sandbox/proxy_client.h"
 
 namespace nimbus {

@@ -2,8 +2,8 @@
 
 #include <openssl/ssl.h>
 
-#include "common/text.h"
-#include "common/tls.h"
+#include "common/base/text.h"
+#include "common/io/tls.h"
 
 namespace nimbus {
 namespace {

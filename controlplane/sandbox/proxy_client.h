@@ -4,7 +4,7 @@
 #include <string>
 
 #include "common/http/fetch.h"
-#include "controlplane/provider.h"
+#include "controlplane/providers/provider.h"
 
 namespace nimbus {
 

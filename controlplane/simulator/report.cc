@@ -3,10 +3,10 @@
 #include <array>
 #include <cmath>
 
-#include "common/html.h"
-#include "common/json.h"
-#include "common/text.h"
-#include "proto/units.h"
+#include "common/base/html.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
+#include "proto/reader/units.h"
 
 namespace nimbus::simulator {
 namespace {

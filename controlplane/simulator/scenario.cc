@@ -4,12 +4,12 @@
 #include <filesystem>
 #include <set>
 
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 #include "controlplane/decisions/settings.h"
 #include "controlplane/decisions/sizing.h"
-#include "proto/document.h"
-#include "proto/units.h"
+#include "proto/reader/document.h"
+#include "proto/reader/units.h"
 
 namespace nimbus::simulator {
 namespace {

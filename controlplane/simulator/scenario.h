@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "controlplane/decisions/routing.h"
-#include "proto/namespace.h"
+#include "proto/namespace/namespace.h"
 
 namespace nimbus::simulator {
 

@@ -1,7 +1,7 @@
 #include "controlplane/store/encoding.h"
 
-#include "common/json.h"
-#include "proto/json_text.h"
+#include "common/base/json.h"
+#include "proto/reader/json_text.h"
 
 namespace nimbus {
 

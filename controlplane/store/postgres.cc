@@ -3,7 +3,7 @@
 #include <mutex>
 #include <thread>
 
-#include "common/log.h"
+#include "common/base/log.h"
 #include "controlplane/store/postgres_connection.h"
 
 namespace nimbus::sql {

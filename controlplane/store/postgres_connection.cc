@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace nimbus::sql {
 namespace {

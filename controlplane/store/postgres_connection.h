@@ -3,7 +3,7 @@
 #include <string>
 #include <unordered_map>
 
-#include "common/crypto.h"
+#include "common/base/crypto.h"
 #include "controlplane/store/sql.h"
 
 struct pg_conn;

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "controlplane/decisions/sizing.h"
-#include "controlplane/provider.h"
-#include "proto/api.h"
+#include "controlplane/providers/provider.h"
+#include "proto/api/api.h"
 
 namespace nimbus {
 

@@ -3,9 +3,9 @@
 
 #include <mutex>
 
-#include "common/crypto.h"
-#include "common/log.h"
-#include "common/text.h"
+#include "common/base/crypto.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
 #include "controlplane/store/check_queue.h"
 
 namespace nimbus {

@@ -1,10 +1,10 @@
 // Reading and changing sandboxes, and their journals.
 #include <set>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "controlplane/store/encoding.h"
 #include "controlplane/store/statements.h"
-#include "proto/json_text.h"
+#include "proto/reader/json_text.h"
 
 namespace nimbus {
 namespace {

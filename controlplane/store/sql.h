@@ -10,8 +10,8 @@
 #include <variant>
 #include <vector>
 
-#include "common/clock.h"
-#include "common/files.h"
+#include "common/base/clock.h"
+#include "common/io/files.h"
 
 namespace nimbus::sql {
 

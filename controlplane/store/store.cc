@@ -1,5 +1,5 @@
 // Settings, keys, bars, namespaces and secrets.
-#include "common/text.h"
+#include "common/base/text.h"
 #include "controlplane/store/statements.h"
 
 namespace nimbus {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <thread>
 
-#include "common/crypto.h"
+#include "common/base/crypto.h"
 #include "controlplane/core/verdicts.h"
 #include "controlplane/decisions/health.h"
 #include "controlplane/store/check_queue.h"

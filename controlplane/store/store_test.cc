@@ -8,7 +8,7 @@
 #include <future>
 #include <set>
 
-#include "common/random_inputs.h"
+#include "common/testing/random_inputs.h"
 #include "controlplane/store/check_queue.h"
 #include "controlplane/store/sql.h"
 

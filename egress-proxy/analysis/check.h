@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "proto/policy.h"
+#include "proto/policy/policy.h"
 
 namespace nimbus::egress {
 

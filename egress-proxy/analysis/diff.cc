@@ -4,8 +4,8 @@
 #include <array>
 #include <set>
 
-#include "common/text.h"
-#include "egress-proxy/judge.h"
+#include "common/base/text.h"
+#include "egress-proxy/judge/judge.h"
 
 namespace nimbus::egress {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "proto/namespace.h"
+#include "proto/namespace/namespace.h"
 
 namespace nimbus::egress {
 

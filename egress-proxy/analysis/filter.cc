@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "common/text.h"
-#include "proto/units.h"
+#include "common/base/text.h"
+#include "proto/reader/units.h"
 
 namespace nimbus::egress {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "common/text.h"
-#include "egress-proxy/address_guard.h"
+#include "common/base/text.h"
 #include "egress-proxy/analysis/open_hosts.h"
-#include "egress-proxy/judge.h"
+#include "egress-proxy/judge/address_guard.h"
+#include "egress-proxy/judge/judge.h"
 
 namespace nimbus::egress {
 namespace {

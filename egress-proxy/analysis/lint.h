@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "proto/namespace.h"
+#include "proto/namespace/namespace.h"
 
 namespace nimbus::egress {
 

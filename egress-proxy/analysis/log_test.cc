@@ -1,9 +1,9 @@
 #include <gmock/gmock.h>
 
-#include "common/random_inputs.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/testing/random_inputs.h"
 #include "egress-proxy/analysis/report.h"
-#include "egress-proxy/audit_record.h"
+#include "egress-proxy/audit/audit_record.h"
 
 namespace nimbus::egress {
 namespace {

@@ -1,6 +1,6 @@
 #include "egress-proxy/analysis/open_hosts.h"
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace nimbus::egress {
 namespace {

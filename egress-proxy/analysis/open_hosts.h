@@ -6,7 +6,7 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "proto/host.h"
+#include "proto/policy/host.h"
 
 namespace nimbus::egress {
 

@@ -2,13 +2,13 @@
 
 #include <random>
 
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 #include "egress-proxy/analysis/check.h"
 #include "egress-proxy/analysis/diff.h"
 #include "egress-proxy/analysis/lint.h"
 #include "egress-proxy/analysis/suggest.h"
-#include "proto/document.h"
+#include "proto/reader/document.h"
 
 namespace nimbus::egress {
 namespace {

@@ -4,9 +4,9 @@
 #include <ctime>
 #include <variant>
 
-#include "common/json.h"
-#include "common/text.h"
-#include "egress-proxy/audit_record.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
+#include "egress-proxy/audit/audit_record.h"
 
 namespace nimbus::egress {
 namespace {

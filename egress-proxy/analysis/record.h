@@ -8,9 +8,9 @@
 #include <string_view>
 #include <vector>
 
-#include "common/clock.h"
-#include "common/result.h"
-#include "egress-proxy/judge.h"
+#include "common/base/clock.h"
+#include "common/base/result.h"
+#include "egress-proxy/judge/judge.h"
 
 namespace nimbus::egress {
 

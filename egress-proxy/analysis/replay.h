@@ -6,7 +6,7 @@
 #include <string>
 
 #include "egress-proxy/analysis/record.h"
-#include "egress-proxy/read_budget.h"
+#include "egress-proxy/judge/read_budget.h"
 
 namespace nimbus::egress {
 

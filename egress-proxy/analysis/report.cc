@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "common/html.h"
-#include "proto/units.h"
+#include "common/base/html.h"
+#include "proto/reader/units.h"
 
 namespace nimbus::egress {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "common/base/text.h"
 #include "common/http/message.h"
-#include "common/text.h"
 
 namespace nimbus::egress {
 namespace {

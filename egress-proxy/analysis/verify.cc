@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "common/crypto.h"
-#include "common/text.h"
-#include "egress-proxy/audit_record.h"
+#include "common/base/crypto.h"
+#include "common/base/text.h"
+#include "egress-proxy/audit/audit_record.h"
 
 namespace nimbus::egress {
 namespace {

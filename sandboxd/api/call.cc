@@ -1,7 +1,7 @@
 #include "sandboxd/api/call.h"
 
-#include "common/crypto.h"
-#include "common/text.h"
+#include "common/base/crypto.h"
+#include "common/base/text.h"
 #include "sandboxd/api/wire.h"
 
 namespace nimbus::sandboxd {

@@ -1,6 +1,6 @@
 #include "sandboxd/api/connect_stream.h"
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace nimbus::sandboxd {
 

@@ -1,7 +1,7 @@
 // The server's side of a streaming Connect call.
 #pragma once
 
-#include "proto/connect.h"
+#include "proto/daemon/connect.h"
 #include "sandboxd/api/call.h"
 
 namespace nimbus::sandboxd {

@@ -1,8 +1,8 @@
 // GET and POST /files.
 #include <array>
 
-#include "common/inflater.h"
-#include "common/text.h"
+#include "common/base/inflater.h"
+#include "common/base/text.h"
 #include "sandboxd/api/routes.h"
 #include "sandboxd/files/multipart.h"
 #include "sandboxd/files/operations.h"

@@ -1,6 +1,6 @@
 // Relays a request to a server on the sandbox's loopback, for previews.
+#include "common/base/text.h"
 #include "common/http/http1.h"
-#include "common/text.h"
 #include "sandboxd/api/routes.h"
 #include "sandboxd/system/loopback.h"
 

@@ -4,7 +4,7 @@
 #include <prometheus/gauge.h>
 #include <prometheus/registry.h>
 
-#include "common/metrics.h"
+#include "common/base/metrics.h"
 
 namespace nimbus::sandboxd {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "proto/daemon.h"
+#include "proto/daemon/daemon.h"
 
 namespace nimbus::sandboxd {
 

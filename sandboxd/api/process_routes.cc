@@ -1,7 +1,7 @@
 // E2B's process.Process service.
 #include <csignal>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "sandboxd/api/connect_stream.h"
 #include "sandboxd/api/routes.h"
 #include "sandboxd/api/wire.h"

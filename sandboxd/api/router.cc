@@ -1,8 +1,8 @@
 #include "sandboxd/api/router.h"
 
-#include "common/crypto.h"
-#include "common/text.h"
-#include "proto/connect.h"
+#include "common/base/crypto.h"
+#include "common/base/text.h"
+#include "proto/daemon/connect.h"
 #include "sandboxd/api/routes.h"
 
 namespace nimbus::sandboxd {

@@ -1,7 +1,7 @@
 #include "sandboxd/api/wire.h"
 
-#include "common/json.h"
-#include "proto/connect.h"
+#include "common/base/json.h"
+#include "proto/daemon/connect.h"
 #include "sandboxd/process/commands.h"
 
 namespace nimbus::sandboxd {

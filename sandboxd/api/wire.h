@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "proto/daemon.h"
+#include "proto/daemon/daemon.h"
 
 namespace nimbus::sandboxd {
 

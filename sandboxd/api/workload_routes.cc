@@ -1,7 +1,7 @@
 // Initialising the sandbox, and watching it: status, events, logs and figures.
-#include "common/crypto.h"
-#include "common/metrics.h"
-#include "proto/units.h"
+#include "common/base/crypto.h"
+#include "common/base/metrics.h"
+#include "proto/reader/units.h"
 #include "sandboxd/api/metrics.h"
 #include "sandboxd/api/routes.h"
 #include "sandboxd/api/wire.h"

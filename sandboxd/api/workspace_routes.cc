@@ -1,5 +1,5 @@
 // GET and PUT /workspace. An errand does the work, and these pipe its bytes.
-#include "common/files.h"
+#include "common/io/files.h"
 #include "sandboxd/api/routes.h"
 #include "sandboxd/files/archive.h"
 #include "sandboxd/files/errand.h"

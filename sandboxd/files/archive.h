@@ -5,7 +5,7 @@
 #include <functional>
 #include <string>
 
-#include "common/result.h"
+#include "common/base/result.h"
 
 namespace nimbus::sandboxd {
 

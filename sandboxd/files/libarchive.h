@@ -5,8 +5,8 @@
 
 #include <memory>
 
-#include "common/result.h"
-#include "common/text.h"
+#include "common/base/result.h"
+#include "common/base/text.h"
 
 namespace nimbus::sandboxd {
 

@@ -9,8 +9,8 @@
 #include <array>
 #include <filesystem>
 
-#include "common/crypto.h"
-#include "common/text.h"
+#include "common/base/crypto.h"
+#include "common/base/text.h"
 #include "sandboxd/system/users.h"
 
 namespace nimbus::sandboxd {

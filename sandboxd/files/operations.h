@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "common/fd.h"
-#include "common/result.h"
-#include "proto/daemon_files.h"
+#include "common/base/result.h"
+#include "common/io/fd.h"
+#include "proto/daemon/daemon_files.h"
 
 namespace nimbus::sandboxd {
 

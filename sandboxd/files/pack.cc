@@ -7,8 +7,8 @@
 #include <memory>
 #include <vector>
 
-#include "common/fd.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/io/fd.h"
 #include "sandboxd/files/archive.h"
 #include "sandboxd/files/libarchive.h"
 #include "sandboxd/files/operations.h"

@@ -8,7 +8,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "proto/units.h"
+#include "proto/reader/units.h"
 #include "sandboxd/files/archive.h"
 #include "sandboxd/files/libarchive.h"
 #include "sandboxd/files/operations.h"

@@ -5,8 +5,8 @@
 
 #include <filesystem>
 
-#include "common/files.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/io/files.h"
 #include "sandboxd/files/operations.h"
 
 namespace nimbus::sandboxd {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "common/fd.h"
+#include "common/io/fd.h"
 #include "sandboxd/system/users.h"
 
 namespace nimbus::sandboxd {

@@ -5,7 +5,7 @@
 #include <array>
 #include <filesystem>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "sandboxd/files/operations.h"
 
 namespace nimbus::sandboxd {

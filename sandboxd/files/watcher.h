@@ -5,9 +5,9 @@
 #include <map>
 #include <memory>
 
-#include "common/fd.h"
-#include "common/loop.h"
-#include "proto/daemon_files.h"
+#include "common/io/fd.h"
+#include "common/io/loop.h"
+#include "proto/daemon/daemon_files.h"
 #include "sandboxd/system/users.h"
 
 struct inotify_event;

@@ -1,7 +1,7 @@
 #include "sandboxd/files/watchers.h"
 
-#include "common/crypto.h"
-#include "common/text.h"
+#include "common/base/crypto.h"
+#include "common/base/text.h"
 
 namespace nimbus::sandboxd {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <csignal>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace nimbus::sandboxd {
 namespace {

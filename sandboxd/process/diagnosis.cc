@@ -6,8 +6,8 @@
 #include <csignal>
 #include <cstring>
 
-#include "common/text.h"
-#include "proto/units.h"
+#include "common/base/text.h"
+#include "proto/reader/units.h"
 
 namespace nimbus::sandboxd {
 namespace {

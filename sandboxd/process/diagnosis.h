@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "common/clock.h"
-#include "proto/daemon.h"
+#include "common/base/clock.h"
+#include "proto/daemon/daemon.h"
 
 namespace nimbus::sandboxd {
 

@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <csignal>
 
-#include "common/files.h"
-#include "proto/units.h"
+#include "common/io/files.h"
+#include "proto/reader/units.h"
 
 namespace nimbus::sandboxd {
 namespace {

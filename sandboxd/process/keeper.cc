@@ -11,8 +11,8 @@
 #include <climits>
 #include <csignal>
 
-#include "common/files.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/io/files.h"
 #include "sandboxd/system/process_table.h"
 
 // sandboxd has one thread, so its forks may allocate and call whatever they like. They are made with _Fork:

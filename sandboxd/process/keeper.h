@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "common/result.h"
+#include "common/base/result.h"
 #include "sandboxd/system/users.h"
 
 namespace nimbus::sandboxd {

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <csignal>
 
-#include "common/files.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/io/files.h"
 #include "sandboxd/system/process_table.h"
 
 namespace nimbus::sandboxd {

@@ -8,7 +8,7 @@
 #include <span>
 #include <string_view>
 
-#include "proto/daemon_process.h"
+#include "proto/daemon/daemon_process.h"
 #include "sandboxd/notifier.h"
 
 namespace nimbus::sandboxd {

@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "proto/units.h"
+#include "proto/reader/units.h"
 
 namespace nimbus::sandboxd {
 namespace {

@@ -3,9 +3,9 @@
 
 #include <functional>
 
-#include "common/buffer.h"
-#include "common/fd.h"
-#include "common/loop.h"
+#include "common/io/buffer.h"
+#include "common/io/fd.h"
+#include "common/io/loop.h"
 #include "sandboxd/process/output_log.h"
 
 namespace nimbus::sandboxd {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "common/files.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/io/files.h"
 
 namespace nimbus::sandboxd {
 namespace {

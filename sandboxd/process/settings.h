@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "proto/daemon.h"
+#include "proto/daemon/daemon.h"
 #include "sandboxd/process/keeper.h"
 
 namespace nimbus::sandboxd {

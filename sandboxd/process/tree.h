@@ -5,8 +5,8 @@
 #include <memory>
 #include <optional>
 
-#include "common/fd.h"
-#include "common/loop.h"
+#include "common/io/fd.h"
+#include "common/io/loop.h"
 #include "sandboxd/process/diagnosis.h"
 #include "sandboxd/process/keeper.h"
 

@@ -1,6 +1,6 @@
 #include "sandboxd/supervision/health.h"
 
-#include "proto/units.h"
+#include "proto/reader/units.h"
 
 namespace nimbus::sandboxd {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "proto/daemon.h"
+#include "proto/daemon/daemon.h"
 
 namespace nimbus::sandboxd {
 

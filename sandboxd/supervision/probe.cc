@@ -1,7 +1,7 @@
 #include "sandboxd/supervision/probe.h"
 
 #include "common/http/http1.h"
-#include "common/socket.h"
+#include "common/io/socket.h"
 #include "sandboxd/process/job.h"
 #include "sandboxd/supervision/policy.h"
 #include "sandboxd/system/loopback.h"

@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "proto/units.h"
+#include "proto/reader/units.h"
 #include "sandboxd/system/loopback.h"
 
 namespace nimbus::sandboxd {

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "proto/daemon.h"
+#include "proto/daemon/daemon.h"
 
 namespace nimbus::sandboxd {
 

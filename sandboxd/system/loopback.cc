@@ -3,7 +3,7 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
-#include "common/socket.h"
+#include "common/io/socket.h"
 
 namespace nimbus::sandboxd {
 namespace {

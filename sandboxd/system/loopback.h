@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "common/fd.h"
-#include "common/result.h"
+#include "common/base/result.h"
+#include "common/io/fd.h"
 
 namespace nimbus::sandboxd {
 

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <memory>
 
-#include "common/files.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/io/files.h"
 
 namespace nimbus::sandboxd {
 

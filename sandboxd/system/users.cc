@@ -8,9 +8,9 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "common/files.h"
-#include "common/log.h"
-#include "common/text.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
+#include "common/io/files.h"
 
 namespace nimbus::sandboxd {
 namespace {

@@ -1,7 +1,7 @@
 // However a stream is cut into pieces, it must give the same frames. Each then goes to the message readers.
-#include "common/json.h"
-#include "proto/connect.h"
-#include "proto/daemon_process.h"
+#include "common/base/json.h"
+#include "proto/daemon/connect.h"
+#include "proto/daemon/daemon_process.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace nimbus {

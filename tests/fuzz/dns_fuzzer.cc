@@ -1,4 +1,4 @@
-#include "egress-proxy/dns.h"
+#include "egress-proxy/intercept/dns.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace nimbus {

@@ -1,6 +1,6 @@
 #include <string>
 
-#include "egress-proxy/git_fetch.h"
+#include "egress-proxy/judge/git_fetch.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace nimbus {

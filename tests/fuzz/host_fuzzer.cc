@@ -1,7 +1,7 @@
 // The input is a pattern, a space and a host.
-#include "common/text.h"
-#include "egress-proxy/destination.h"
-#include "proto/host.h"
+#include "common/base/text.h"
+#include "egress-proxy/judge/destination.h"
+#include "proto/policy/host.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace nimbus {

@@ -1,6 +1,6 @@
 // A request is smuggled where two readers of the same bytes disagree, so that is what this looks for.
-#include "common/http/http1_transcript.h"
-#include "egress-proxy/sniff.h"
+#include "common/testing/http1_transcript.h"
+#include "egress-proxy/intercept/sniff.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace nimbus {

@@ -1,6 +1,6 @@
 // The input is a secret, a space, and a response that is tried as it is, as gzip and as WebSocket frames.
-#include "common/text.h"
-#include "egress-proxy/response_filter.h"
+#include "common/base/text.h"
+#include "egress-proxy/credentials/response_filter.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace nimbus {

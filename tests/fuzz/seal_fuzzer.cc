@@ -2,8 +2,8 @@
 // and a query in which each '$' is a real seal.
 #include <sodium.h>
 
-#include "common/text.h"
-#include "egress-proxy/unsealer.h"
+#include "common/base/text.h"
+#include "egress-proxy/credentials/unsealer.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace nimbus {

@@ -1,0 +1,23 @@
+# Its time goes to the libraries that it calls, so optimising it further would only slow the build.
+add_compile_options($<$<CONFIG:Release>:-O1>)
+
+nimbus_library(cli_client
+  SOURCES client/api_client.cc client/session.cc client/terminal.cc client/transfer.cc USES plane_sandbox proto_api)
+nimbus_library(cli_client_files SOURCES client/files.cc USES cli_client plane_process sandboxd_files)
+nimbus_library(cli_single_run SOURCES single_run.cc USES cli_client plane_conformance)
+nimbus_binary(nimbus
+  SOURCES admin_commands.cc audit_commands.cc audit_source.cc file_commands.cc input.cc
+          main.cc namespace_commands.cc output.cc policy_commands.cc provider_commands.cc
+          run_commands.cc sandbox_commands.cc serve_command.cc simulate_command.cc
+          watch_commands.cc
+  USES cli_client_files plane_server plane_simulator cli_single_run egress_analysis proto_policy_file)
+
+# What every sandbox has at /.nimbus.
+set(runtime ${CMAKE_BINARY_DIR}/share/nimbus/runtime)
+set(build_runtime ${PROJECT_SOURCE_DIR}/sandbox-base/build-runtime)
+add_custom_command(OUTPUT ${runtime}/sandboxd
+  COMMAND ${CMAKE_COMMAND} -E make_directory ${CMAKE_BINARY_DIR}/share/nimbus
+  COMMAND ${build_runtime} $<TARGET_FILE:sandboxd> ${runtime}
+  DEPENDS sandboxd ${build_runtime})
+add_custom_target(sandbox_runtime DEPENDS ${runtime}/sandboxd)
+add_dependencies(nimbus nimbus-keeper nimbus-launch nimbus-probe nimbus-sidecar egress-proxy sandbox_runtime)

@@ -1,0 +1,121 @@
+// The commands of `nimbus`. Each gives the exit code, or an error for main to print.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "common/base/crypto.h"
+#include "controlplane/server.h"
+#include "egress-proxy/analysis/filter.h"
+
+namespace nimbus::cli {
+
+// Every command's arguments; main.cc says which takes which.
+struct Arguments {
+  ServerOptions server;
+  std::string retention = "30d";
+  std::string audit_limit = "1Gi";
+  std::string config;
+
+  std::string file;
+  std::string sandbox;  // NAMESPACE/KEY
+  std::string name_space;
+  std::string name;
+  std::string source;
+  std::string destination;
+  std::string audit = "-";  // A file, NAMESPACE or NAMESPACE/KEY.
+  egress::FilterText filter;
+  std::vector<std::string> accepted;
+  std::string method;
+  std::string url;
+  std::vector<std::string> command;  // What follows "--".
+
+  std::vector<std::string> providers;
+  std::vector<std::string> env;
+  std::vector<std::string> secrets;
+  std::vector<std::string> labels;
+  std::vector<std::string> states;
+  std::string user;
+  std::string working_dir;
+  std::string timeout;
+  std::string ttl;
+  std::string conformance_interval;
+  std::string audit_log;
+  std::string key_file;
+  std::string service;
+  std::string role;
+  uint64_t seed = 1;
+  int64_t change = 0;
+  int generation = 0;
+  int port = 0;
+  bool json = false;
+  bool all = false;
+  bool exit_code = false;
+  bool follow = false;
+  bool terminal = false;
+  bool has_body = false;
+  bool from_env = false;
+};
+
+// A configuration file has a key for each flag of `serve`.
+struct ConfigFlag {
+  std::string name;  // Without its dashes.
+  bool repeats = false;
+};
+using FlagValues = std::map<std::string, std::vector<std::string>>;
+Result<FlagValues> LoadConfig(const std::string& path, const std::vector<ConfigFlag>& flags);
+
+using Command = Result<int> (*)(const Arguments&);
+
+// Without a server.
+Result<int> Run(const Arguments& arguments);
+Result<int> Serve(const Arguments& arguments);
+Result<int> Conformance(const Arguments& arguments);
+Result<int> Doctor(const Arguments& arguments);
+Result<int> CleanUp(const Arguments& arguments);
+Result<int> Simulate(const Arguments& arguments);
+
+Result<int> CheckEgress(const Arguments& arguments);
+Result<int> LintEgress(const Arguments& arguments);
+Result<int> DiffEgress(const Arguments& arguments);
+Result<int> ShowEgressLog(const Arguments& arguments);
+Result<int> ReplayEgress(const Arguments& arguments);
+Result<int> SuggestEgress(const Arguments& arguments);
+Result<int> VerifyEgress(const Arguments& arguments);
+Result<int> ReportEgress(const Arguments& arguments);
+
+Result<int> Status(const Arguments& arguments);
+Result<int> ShowChanges(const Arguments& arguments);
+Result<int> CreateKey(const Arguments& arguments);
+Result<int> ListKeys(const Arguments& arguments);
+Result<int> DeleteKey(const Arguments& arguments);
+
+Result<int> Apply(const Arguments& arguments);
+Result<int> ListNamespaces(const Arguments& arguments);
+Result<int> GetNamespace(const Arguments& arguments);
+Result<int> DeleteNamespace(const Arguments& arguments);
+Result<int> SetSecret(const Arguments& arguments);
+Result<int> DeleteSecret(const Arguments& arguments);
+
+Result<int> Create(const Arguments& arguments);
+Result<int> Get(const Arguments& arguments);
+Result<int> List(const Arguments& arguments);
+Result<int> Delete(const Arguments& arguments);
+Result<int> SetPolicy(const Arguments& arguments);
+Result<int> GetPolicy(const Arguments& arguments);
+Result<int> Preview(const Arguments& arguments);
+
+Result<int> Exec(const Arguments& arguments);
+Result<int> Shell(const Arguments& arguments);
+
+Result<int> Logs(const Arguments& arguments);
+Result<int> Events(const Arguments& arguments);
+Result<int> Audit(const Arguments& arguments);
+Result<int> Top(const Arguments& arguments);
+
+Result<int> Copy(const Arguments& arguments);
+Result<int> SaveWorkspace(const Arguments& arguments);
+Result<int> RestoreWorkspace(const Arguments& arguments);
+
+}  // namespace nimbus::cli

@@ -1,0 +1,132 @@
+#include <filesystem>
+
+#include "cli/client/files.h"
+#include "cli/input.h"
+#include "cli/output.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
+#include "proto/reader/json_text.h"
+
+namespace nimbus::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// NAMESPACE/KEY:PATH. A local path of that shape can be written with "./" before it.
+struct RemotePath {
+  std::string sandbox;
+  std::string path;
+
+  static std::optional<RemotePath> Parse(std::string_view text) {
+    // A key may hold colons, so an absolute path decides.
+    const size_t absolute = text.find(":/");
+    const size_t colon = absolute != std::string_view::npos ? absolute : text.find(':');
+    if (colon == std::string_view::npos || !SandboxName::Parse(text.substr(0, colon))) return std::nullopt;
+    const std::string_view path = text.substr(colon + 1);
+    return RemotePath{std::string(text.substr(0, colon)), std::string(path.empty() ? "." : path)};
+  }
+};
+
+class Copier {
+ public:
+  Copier(DaemonClient daemon, std::string user) : daemon_(std::move(daemon)), user_(std::move(user)) {}
+
+  Result<> In(const std::string& local, std::string remote) {
+    std::error_code error;
+    if (fs::is_directory(local, error)) return UploadFolder(local, Request("PUT", "/workspace", remote));
+    if (const Result<Entry> entry = Stat(remote); remote.ends_with('/') || (entry && entry->folder)) {
+      if (local == "-")
+        return Fail(Error::kInvalid, "cannot copy stdin to the folder {}; name the file", Quoted(remote));
+      remote = fs::path(remote) / fs::path(local).filename();
+    }
+    Remote upload = Request("POST", "/files", remote);
+    if (const fs::file_status status = fs::status(local, error);
+        local != "-" && fs::is_regular_file(status)) {
+      upload.head.target += fmt::format("&mode={:o}", static_cast<unsigned>(status.permissions()));
+    }
+    upload.head.headers.Add("Content-Type", "application/octet-stream");
+    return UploadFile(local, std::move(upload));
+  }
+
+  Result<> Out(const std::string& remote, std::string local) {
+    TRY_ASSIGN(const Entry entry, Stat(remote));
+    if (entry.folder && local == "-") return DownloadFile(Request("GET", "/workspace", remote), local, 0);
+    if (entry.folder) return DownloadFolder(Request("GET", "/workspace", remote), local);
+    std::error_code error;
+    if (local.ends_with('/') || fs::is_directory(local, error))
+      local = fs::path(local) / fs::path(remote).filename();
+    return DownloadFile(Request("GET", "/files", remote), local, entry.mode);
+  }
+
+ private:
+  struct Entry {
+    bool folder = false;
+    mode_t mode = 0;
+  };
+
+  Result<Entry> Stat(const std::string& path) const {
+    const std::string target =
+        "/filesystem.Filesystem/Stat" + (user_.empty() ? "" : "?username=" + PercentEncode(user_));
+    TRY_ASSIGN(const std::string text,
+               daemon_.Call(target, DumpJson({{"path", path}}), std::chrono::seconds(30)));
+    return ReadJsonText(text, [](const Node& root) {
+      const Node entry = root["entry"];
+      // A link's own mode says nothing of the file that it leads to.
+      const int64_t mode = entry["symlinkTarget"] ? 0644 : entry["mode"].Integer(0, UINT32_MAX, 0644);
+      return Entry{entry["type"].String() == "FILE_TYPE_DIRECTORY", static_cast<mode_t>(mode & 0777)};
+    });
+  }
+
+  Remote Request(const char* method, std::string_view route, const std::string& path) {
+    std::string target = fmt::format("{}?path={}", route, PercentEncode(path));
+    if (!user_.empty()) target += "&username=" + PercentEncode(user_);
+    return {daemon_.endpoint(), daemon_.Head(method, target),
+            [this](auto... counts) { line_.CountBytes(counts...); }};
+  }
+
+  DaemonClient daemon_;
+  std::string user_;
+  ProgressLine line_;
+};
+
+Result<Remote> WorkspaceRequest(const Arguments& arguments, const char* method, ProgressLine& line) {
+  TRY_ASSIGN(const Target target, FindTarget(arguments.sandbox));
+  if (arguments.file == "-" && isatty(std::string_view(method) == "GET" ? STDOUT_FILENO : STDIN_FILENO)) {
+    return Fail(Error::kInvalid, "an archive is not for a terminal; give a FILE, or use a pipe");
+  }
+  const std::string query = arguments.user.empty() ? "" : "?username=" + PercentEncode(arguments.user);
+  return Remote{target.client.endpoint(),
+                target.client.Head(method, target.name.Path() + "/workspace" + query),
+                [&line](auto... counts) { line.CountBytes(counts...); }};
+}
+
+}  // namespace
+
+Result<int> Copy(const Arguments& arguments) {
+  const std::optional<RemotePath> from = RemotePath::Parse(arguments.source);
+  const std::optional<RemotePath> to = RemotePath::Parse(arguments.destination);
+  if (from.has_value() == to.has_value()) {
+    return Fail(Error::kInvalid, "exactly one of the two must be in a sandbox, written NAMESPACE/KEY:PATH");
+  }
+  TRY_ASSIGN(const Target target, FindTarget((from ? from : to)->sandbox));
+  TRY_ASSIGN(DaemonClient daemon, target.client.Connect(target.name));
+  Copier copier(std::move(daemon), arguments.user);
+  TRY(from ? copier.Out(from->path, arguments.destination) : copier.In(arguments.source, to->path));
+  return 0;
+}
+
+Result<int> SaveWorkspace(const Arguments& arguments) {
+  ProgressLine line;
+  TRY_ASSIGN(const Remote remote, WorkspaceRequest(arguments, "GET", line));
+  TRY(DownloadFile(remote, arguments.file, 0666));
+  return 0;
+}
+
+Result<int> RestoreWorkspace(const Arguments& arguments) {
+  ProgressLine line;
+  TRY_ASSIGN(const Remote remote, WorkspaceRequest(arguments, "PUT", line));
+  TRY(UploadFile(arguments.file, remote));
+  return 0;
+}
+
+}  // namespace nimbus::cli

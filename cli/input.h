@@ -1,0 +1,38 @@
+// From arguments to values.
+#pragma once
+
+#include "cli/client/api_client.h"
+#include "cli/commands.h"
+
+namespace nimbus::cli {
+
+// A sandbox and the server that has it.
+struct Target {
+  ApiClient client;
+  SandboxName name;
+};
+Result<Target> FindTarget(std::string_view sandbox);
+
+// Visits each item of `list` on every page. `target` has a query already.
+Result<> VisitPages(const ApiClient& client, const std::string& target, const char* list,
+                    const std::function<void(const Node&)>& visit);
+
+// From the server. An empty `name_space` is every one.
+Result<std::vector<api::Sandbox>> FetchSandboxes(const std::string& name_space,
+                                                 const std::vector<std::string>& labels,
+                                                 const std::vector<std::string>& states, bool with_unclaimed);
+
+// For a command that makes sandboxes itself, which end with it.
+ProviderOptions OwnProvider(const Arguments& arguments);
+
+// Each is NAME=VALUE.
+Result<std::map<std::string, std::string>> ReadPairs(std::string_view flag,
+                                                     const std::vector<std::string>& pairs);
+
+// The values of these variables of our own environment.
+Result<std::map<std::string, Secret>> ReadSecrets(const std::vector<std::string>& names);
+
+// Nothing for empty text.
+Result<std::optional<Duration>> ReadDuration(std::string_view flag, const std::string& text);
+
+}  // namespace nimbus::cli

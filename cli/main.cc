@@ -1,0 +1,353 @@
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <cstring>
+
+#include "cli/client/api_client.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
+
+namespace nimbus::cli {
+namespace {
+
+constexpr int kFailed = 1;
+constexpr int kBadInput = 2;
+// For commands that pass on another's exit code, as with Docker and env.
+constexpr int kCouldNotRun = 125;
+
+struct Choice {
+  Command command = nullptr;
+  int failure_code = kFailed;
+};
+
+// Declares one command's arguments.
+class Declare {
+ public:
+  Declare(CLI::App& command, Arguments& arguments) : command_(command), a_(arguments) {}
+
+  template <typename T>
+  Declare& Needs(const char* name, T& value, const char* help) {
+    command_.add_option(name, value, help)->required()->type_name("");
+    return *this;
+  }
+  template <typename T>
+  Declare& Takes(const char* name, T& value, const char* type, const char* help) {
+    command_.add_option(name, value, help)->type_name(type)->allow_extra_args(false);
+    return *this;
+  }
+  Declare& Flag(const char* name, bool& value, const char* help) {
+    command_.add_flag(name, value, help);
+    return *this;
+  }
+
+  Declare& Sandbox() { return Needs("SANDBOX", a_.sandbox, "NAMESPACE/KEY"); }
+  Declare& Namespace() { return Needs("NAMESPACE", a_.name_space, "The namespace's name"); }
+  Declare& Policy() { return Needs("FILE", a_.file, "A policy or a namespace"); }
+  Declare& Audit() {
+    return Takes("AUDIT", a_.audit, "", "A log file, or NAMESPACE[/KEY] on the server. Default: stdin");
+  }
+  Declare& Keys() { return Takes("--key", a_.key_file, "FILE", "The public keys of the log's proxies"); }
+  Declare& ExitCode() { return Flag("--exit-code", a_.exit_code, "Exit with 1 if any decision differs"); }
+  Declare& Json() { return Flag("--json", a_.json, "Print JSON"); }
+  Declare& Follow() { return Flag("-f,--follow", a_.follow, "Go on as more comes"); }
+  Declare& Generation() {
+    return Takes("--generation", a_.generation, "N", "An earlier sandbox of this key");
+  }
+  Declare& User() { return Takes("-u,--user", a_.user, "USER", "Act as this user instead of the image's"); }
+  Declare& Env() { return Takes("-e,--env", a_.env, "NAME=VALUE", "Set a variable"); }
+  Declare& Secrets() {
+    return Takes("--secret", a_.secrets, "ENV_NAME", "Seal this variable's value as that credential");
+  }
+  Declare& Place() {
+    return User().Env().Takes("-w,--workdir", a_.working_dir, "DIR", "Start in this folder");
+  }
+  Declare& Process() {
+    command_.footer("The command follows --. Its output and exit code are passed on.");
+    command_.add_flag("-i,--interactive")->group("");  // For the habit of -it. Stdin is always passed on.
+    return Place()
+        .Flag("-t,--tty", a_.terminal, "Give the command a terminal")
+        .Takes("--timeout", a_.timeout, "DURATION", "Kill the command after this long");
+  }
+  Declare& Provider() {
+    return Takes("--provider", a_.server.provider.spec, "SPEC", "Where sandboxes run (local)")
+        .ProviderSettings();
+  }
+  Declare& ProviderSettings() {
+    a_.server.provider.network.AddTo(command_);
+    return Takes("--image-dir", a_.server.provider.image_dirs, "DIR", "Permit oci: images in this folder");
+  }
+
+ private:
+  CLI::App& command_;
+  Arguments& a_;
+};
+
+void DeclareCommands(CLI::App& app, Arguments& a, Choice& choice) {
+  const auto add = [&](CLI::App& parent, const char* name, const char* help, Command command,
+                       int failure_code = kFailed) {
+    CLI::App* added = parent.add_subcommand(name, help);
+    added->callback([&choice, command, failure_code] { choice = {command, failure_code}; });
+    return Declare(*added, a);
+  };
+  const auto group = [&](const char* name, const char* help) -> CLI::App& {
+    return *app.add_subcommand(name, help)->require_subcommand(1);
+  };
+  ServerOptions& server = a.server;
+
+  add(app, "run", "Run a command in a new sandbox, with no server", Run, kCouldNotRun)
+      .Needs("FILE", a.file, "A namespace, in JSON or YAML")
+      .Secrets()
+      .Takes("--audit-log", a.audit_log, "FILE", "Append the audit records here, and their key to FILE.pub")
+      .Takes("--data-dir", server.provider.data_dir, "DIR",
+             "For pulled images and the sandbox (~/.cache/nimbus/local)")
+      .Process()
+      .Provider();
+  add(app, "serve", "Run the control plane", Serve)
+      .Takes("--data-dir", server.provider.data_dir, "DIR", "For the database, keys, images and sandboxes")
+      .Takes("--listen", server.listen, "ADDR:PORT", "For the API and previews (127.0.0.1:7070)")
+      .Takes("--key-file", server.key_file, "FILE", "The master key (DIR/master-key)")
+      .Takes("--preview-url", server.preview_url, "URL", "Previews are at PORT-ID before this URL's host")
+      .Takes("--tls-cert", server.tls_certificate, "FILE", "Serve HTTPS with this certificate chain")
+      .Takes("--tls-key", server.tls_key, "FILE", "The certificate's key")
+      .Takes("--retention", a.retention, "DURATION", "How long an ended sandbox's records are kept (30d)")
+      .Takes("--audit-limit", a.audit_limit, "SIZE", "The audit records that one sandbox may store (1Gi)")
+      .Takes("--database", server.database, "URL", "Postgres instead of SQLite (or NIMBUS_DATABASE)")
+      .Takes("--redis", server.redis, "URL", "For replicas to share the health checks (or NIMBUS_REDIS)")
+      .Takes("--conformance-interval", a.conformance_interval, "DURATION",
+             "Check the providers this often, and bar one that is not secure")
+      .Takes("--config", a.config, "FILE", "JSON or YAML, with a key such as dataDir for each flag")
+      .Takes("--provider", server.providers, "SPEC",
+             "Where sandboxes run (local). Repeatable: docker,weight=3")
+      .ProviderSettings();
+  add(app, "status", "Show pools against their targets, and providers' weights and breakers", Status).Json();
+  add(app, "simulate", "Run the server's sizing, routing and health code in virtual time", Simulate,
+      kBadInput)
+      .Needs("SCENARIO", a.file, "A file, or a shipped one such as steady or provider-outage")
+      .Takes("--seed", a.seed, "N", "The same seed gives the same run (1)")
+      .Takes("--report", a.destination, "FILE", "Draw it as an HTML page")
+      .Json();
+  add(app, "changes", "Show who changed which policy, secret or key", ShowChanges)
+      .Takes("NAMESPACE", a.name_space, "", "Only this namespace's")
+      .Takes("--show", a.change, "NUMBER", "Print the namespace or policy that this change put in force")
+      .Json();
+  CLI::App& keys = group("key", "Create, list and delete API keys");
+  add(keys, "create", "Print a new key, which cannot be shown again", CreateKey)
+      .Needs("--role", a.role, "admin, auditor or namespace:NAME")
+      .Takes("--namespace", a.name_space, "NAME", "With --role namespace")
+      .Takes("--name", a.name, "TEXT", "What it is for")
+      .Json();
+  add(keys, "list", "List the keys", ListKeys).Json();
+  add(keys, "delete", "Revoke a key", DeleteKey).Needs("ID", a.name, "As `key list` gives it");
+
+  add(app, "conformance",
+      "Check that a provider keeps every guarantee: exit 1 if not, 2 if it cannot be checked", Conformance,
+      kBadInput)
+      .Takes("--provider", server.provider.spec, "SPEC", "The one to check (local)")
+      .Takes("--data-dir", server.provider.data_dir, "DIR", "For local sandboxes (~/.cache/nimbus/local)")
+      .Json();
+  add(app, "doctor", "Say which providers can run here, and how to mend the others", Doctor)
+      .Takes("--provider", a.providers, "SPEC", "Only this one, which must work")
+      .Json();
+  add(app, "janitor", "", CleanUp).Takes("--provider", server.provider.spec, "SPEC", "");
+  app.get_subcommand("janitor")->group("");
+
+  add(app, "apply", "Create or update a namespace", Apply).Needs("FILE", a.file, "In JSON or YAML").Json();
+  CLI::App& namespaces = group("namespace", "List, show and delete namespaces");
+  add(namespaces, "list", "List the namespaces", ListNamespaces).Json();
+  add(namespaces, "get", "Show a namespace with every default filled in", GetNamespace).Namespace().Json();
+  add(namespaces, "delete", "Delete a namespace and its secrets", DeleteNamespace).Namespace();
+  CLI::App& secret = group("secret", "Set and revoke a namespace's credentials");
+  add(secret, "set", "Store the value on stdin, and rotate it in running sandboxes", SetSecret)
+      .Namespace()
+      .Needs("ENV_NAME", a.name, "The credential")
+      .Flag("--from-env", a.from_env, "Take the value from that variable, whatever is on stdin");
+  add(secret, "delete", "Delete a value, and revoke it in running sandboxes", DeleteSecret)
+      .Namespace()
+      .Needs("ENV_NAME", a.name, "The credential");
+
+  add(app, "create", "Get the sandbox of a key, creating it if there is none", Create)
+      .Sandbox()
+      .Env()
+      .Secrets()
+      .Takes("--label", a.labels, "NAME=VALUE", "Label it")
+      .Takes("--ttl", a.ttl, "DURATION", "End it after this long")
+      .Json();
+  add(app, "get", "Show a sandbox", Get).Sandbox().Generation().Json();
+  add(app, "list", "List sandboxes", List)
+      .Takes("NAMESPACE", a.name_space, "", "Only this namespace's")
+      .Takes("--label", a.labels, "NAME=VALUE", "Only those with this label")
+      .Takes("--state", a.states, "STATE", "Only those in this state (any but terminated)")
+      .Flag("--unclaimed", a.all, "Also warm ones, each with .ID for its key")
+      .Json();
+  add(app, "delete", "End a sandbox", Delete).Sandbox();
+  add(app, "exec", "Run a command in a sandbox", Exec, kCouldNotRun).Sandbox().Process();
+  add(app, "shell", "Open a shell in a sandbox", Shell, kCouldNotRun).Sandbox().Place();
+  add(app, "cp", "Copy a file, or a folder's content, into or out of a sandbox", Copy)
+      .Needs("SOURCE", a.source, "PATH, NAMESPACE/KEY:PATH or -")
+      .Needs("DESTINATION", a.destination, "The same")
+      .User();
+  add(app, "preview", "Print the URL that opens a sandbox's port in a browser", Preview)
+      .Sandbox()
+      .Takes("PORT", a.port, "", "Needed unless one service has a port")
+      .Json();
+  add(app, "logs", "Print the services' logs", Logs)
+      .Sandbox()
+      .Takes("SERVICE,--service", a.service, "", "Only this service's")
+      .Follow()
+      .Generation()
+      .Json();
+  add(app, "events", "Print what happened in a sandbox, and why", Events)
+      .Sandbox()
+      .Follow()
+      .Generation()
+      .Json();
+  add(app, "audit", "Export the record of outbound requests, as JSON Lines", Audit)
+      .Needs("SANDBOX", a.audit, "NAMESPACE/KEY, or NAMESPACE for all its sandboxes")
+      .Takes("--save-key", a.key_file, "FILE", "Write the key that verifies them here")
+      .Follow()
+      .Generation()
+      .Json();
+  add(app, "top", "Show what a sandbox uses", Top).Sandbox().Follow().Json();
+
+  CLI::App& policy = group("policy", "Show and replace a running sandbox's policy");
+  add(policy, "set", "Replace it, and wait until that is in force", SetPolicy).Sandbox().Policy().Json();
+  add(policy, "get", "Show it", GetPolicy).Sandbox().Json();
+  CLI::App& workspace = group("workspace", "Move /workspace out of and into sandboxes, as tar.zst");
+  add(workspace, "save", "Write it to a file", SaveWorkspace)
+      .Sandbox()
+      .Takes("FILE", a.file, "", "Default: stdout")
+      .User();
+  add(workspace, "restore", "Unpack a file into it", RestoreWorkspace)
+      .Sandbox()
+      .Takes("FILE", a.file, "", "Default: stdin")
+      .User();
+  CLI::App& egress = group("egress", "Examine policies and audit logs");
+  add(egress, "check", "Judge one request: exit 0 if allowed, 1 if refused", CheckEgress, kBadInput)
+      .Policy()
+      .Needs("METHOD", a.method, "GET, POST, ...")
+      .Needs("URL", a.url, "http, https, ws, wss, or tcp://HOST:PORT")
+      .Flag("--body", a.has_body, "The request has a body")
+      .Json();
+  add(egress, "lint", "Find risky, dead and shadowed entries: exit 1 if there are any", LintEgress, kBadInput)
+      .Policy()
+      .Takes("--accept", a.accepted, "CODE:HOST", "Leave out this finding")
+      .Json();
+  add(egress, "diff", "Show what a change of policy opens and closes", DiffEgress, kBadInput)
+      .Needs("OLD", a.source, "A policy or a namespace")
+      .Needs("NEW", a.destination, "The same")
+      .ExitCode()
+      .Json();
+  add(egress, "replay", "List the recorded requests that a policy would decide otherwise", ReplayEgress,
+      kBadInput)
+      .Policy()
+      .Audit()
+      .Flag("--all", a.all, "Also those that would only have another reason")
+      .ExitCode()
+      .Json();
+  add(egress, "suggest", "Print the narrowest policy for the traffic that was allowed", SuggestEgress,
+      kBadInput)
+      .Audit()
+      .Json();
+  add(egress, "verify", "Check an audit log: exit 1 if it is altered or not closed", VerifyEgress, kBadInput)
+      .Audit()
+      .Keys()
+      .Json();
+  add(egress, "log", "Filter and follow recorded requests", ShowEgressLog, kBadInput)
+      .Audit()
+      .Takes("--host", a.filter.hosts, "HOST", "To this host, written as in a policy")
+      .Takes("--method", a.filter.methods, "METHOD", "With this method; TCP for other protocols")
+      .Takes("--decision", a.filter.decision, "allow|deny", "With this outcome")
+      .Takes("--reason", a.filter.reasons, "REASON", "For this reason")
+      .Takes("--credential", a.filter.credentials, "ENV_NAME", "With this credential")
+      .Takes("--sandbox", a.filter.sandboxes, "ID", "From this sandbox")
+      .Takes("--since", a.filter.since, "TIME", "From this time, date or age on")
+      .Takes("--until", a.filter.until, "TIME", "Before it")
+      .Flag("--writes", a.filter.writes, "All but plain reads")
+      .Follow()
+      .Json();
+  add(egress, "report", "Print an HTML page for a review", ReportEgress, kBadInput).Audit().Keys();
+}
+
+// Gives each flag that the command line lacks its value from the file.
+Result<> ApplyConfig(CLI::App& command, const std::string& path) {
+  std::vector<ConfigFlag> flags;
+  for (const CLI::Option* option : command.get_options()) {
+    const std::string& name = option->get_single_name();
+    if (name != "help" && name != "config") flags.push_back({name, option->get_items_expected_max() > 1});
+  }
+  TRY_ASSIGN(const FlagValues values, LoadConfig(path, flags));
+  for (const auto& [name, texts] : values) {
+    CLI::Option* const option = command.get_option("--" + name);
+    if (option->empty() && !texts.empty()) option->add_result(texts)->run_callback();
+  }
+  return {};
+}
+
+// Every user of the machine can read a process's arguments.
+void HidePasswords(int argc, char** argv, const ServerOptions& server) {
+  for (const std::string& url : {server.database, server.redis}) {
+    if (url.find('@') == std::string::npos && url.find("password") == std::string::npos) continue;
+    for (int i = 1; i < argc; ++i) {
+      if (char* const found = std::strstr(argv[i], url.c_str())) std::memset(found, '*', url.size());
+    }
+  }
+}
+
+// Only an option or a command is named back: any other word may be a secret, given where it does not belong.
+std::string DescribeExtras(const std::vector<std::string>& extras, bool in_command) {
+  const std::string first = extras.empty() ? "" : extras[0];
+  if (first.starts_with('-'))
+    return fmt::format("there is no option {} here; see --help", Quoted(Cut(first, '=').first));
+  if (!in_command) return fmt::format("there is no command {}; see nimbus --help", Quoted(first));
+  return "there are too many arguments; see --help. A command to run goes after --";
+}
+
+int Main(int argc, char** argv) {
+  std::signal(SIGPIPE, SIG_IGN);
+  log::Start("nimbus");
+  Arguments arguments{.server = {.listen = kDefaultListen}, .file = "-"};
+  // Cut off here, so that no word of the command is ever read as ours.
+  char** const dashes = std::find(argv, argv + argc, std::string_view("--"));
+  if (dashes != argv + argc) arguments.command.assign(dashes + 1, argv + argc);
+
+  CLI::App app("Runs untrusted code in sandboxes whose outbound traffic is judged and audited.", "nimbus");
+  app.set_version_flag("--version", NIMBUS_VERSION);
+  app.require_subcommand(0, 1);
+  Choice choice;
+  DeclareCommands(app, arguments, choice);
+  app.footer("Commands that call a server read NIMBUS_URL and NIMBUS_API_KEY.");
+  try {
+    app.parse(static_cast<int>(dashes - argv), argv);
+  } catch (const CLI::ExtrasError&) {
+    Say(DescribeExtras(app.remaining(true), !app.get_subcommands().empty()));
+    return kBadInput;
+  } catch (const CLI::ParseError& error) {
+    const bool extras = error.get_exit_code() != 0 && !app.remaining(true).empty();
+    if (extras && std::string_view(error.what()).starts_with("A subcommand")) {
+      Say(DescribeExtras(app.remaining(true), false));
+      return kBadInput;
+    }
+    return app.exit(error) == 0 ? 0 : kBadInput;
+  }
+  if (choice.command == nullptr) {
+    Say(app.help());
+    return kBadInput;
+  }
+  HidePasswords(argc, argv, arguments.server);
+  const Result<> configured =
+      arguments.config.empty() ? Result<>() : ApplyConfig(*app.get_subcommand("serve"), arguments.config);
+  const Result<int> code = configured.and_then([&] { return choice.command(arguments); });
+  if (!code) Say(code.error().message);
+  return code.value_or(choice.failure_code);
+}
+
+}  // namespace
+}  // namespace nimbus::cli
+
+int main(int argc, char** argv) {
+  const int code = nimbus::cli::Main(argc, argv);
+  std::fflush(nullptr);
+  // A thread may still be waiting on stdin, so nothing that it could use is torn down.
+  std::_Exit(code);
+}

@@ -1,0 +1,110 @@
+#include "cli/client/terminal.h"
+#include "cli/input.h"
+#include "cli/output.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
+#include "common/io/files.h"
+#include "proto/reader/json_text.h"
+
+namespace nimbus::cli {
+namespace {
+
+Result<std::string> Call(std::string method, std::string target, const std::string& json = "") {
+  TRY_ASSIGN(const ApiClient client, ApiClient::FromEnvironment());
+  return client.Call(std::move(method), std::move(target), json);
+}
+
+Result<int> PrintIndented(const std::string& text) {
+  TRY_ASSIGN(const Json json, ParseJson(text));
+  PrintJson(DumpJson(json, 2));
+  return 0;
+}
+
+std::string SecretPath(const Arguments& arguments) {
+  return NamespacePath(arguments.name_space) + "/secrets/" + PercentEncode(arguments.name);
+}
+
+// From stdin; failing that, from the variable of its name; failing that, from the keyboard.
+Result<Secret> ReadSecretValue(const Arguments& arguments) {
+  const bool terminal = isatty(STDIN_FILENO) != 0;
+  if (!IsVariableName(arguments.name))
+    return Fail(Error::kInvalid, "cannot take a secret as an argument; pipe it in");
+  const bool in_env = getenv(arguments.name.c_str()) != nullptr;
+  std::string text;
+  if (!arguments.from_env && !terminal) {
+    TRY_ASSIGN(text, Within("cannot read the secret", ReadAll(STDIN_FILENO, kMaxSecretBytes + 2)));
+  } else if (!arguments.from_env && !in_env) {
+    const TerminalMode hidden(TerminalMode::kNoEcho);
+    Say("type the value of " + arguments.name + ", then Enter");
+    TRY_ASSIGN(text, ReadFrom(STDIN_FILENO)());
+  }
+  if (!text.empty()) return Secret(Trim(text));
+  if (!in_env) return Fail(Error::kInvalid, "there is no secret: pipe it in, or set {}", arguments.name);
+  TRY_ASSIGN(auto secrets, ReadSecrets({arguments.name}));
+  return secrets[arguments.name];
+}
+
+}  // namespace
+
+Result<int> Apply(const Arguments& arguments) {
+  TRY_ASSIGN(const Namespace spec, LoadNamespace(arguments.file));
+  TRY_ASSIGN(const ApiClient client, ApiClient::FromEnvironment());
+  ProgressLine line;
+  TRY_ASSIGN(const std::string text, client.Call("PUT", NamespacePath(spec.name), DumpJson(ToJson(spec)),
+                                                 [&](const std::string& doing) { line.Show(doing); }));
+  line.Clear();
+  TRY(VisitJsonText(text, [&](const Node& root) {
+    for (const std::string& warning : root["status"]["warnings"].Strings(SIZE_MAX))
+      Say("warning: " + warning);
+    if (arguments.json) return PrintJson(text);
+    Print(fmt::format("namespace {} is at revision {}\n", spec.name, root["revision"].Integer(0, INT64_MAX)));
+  }));
+  return 0;
+}
+
+Result<int> ListNamespaces(const Arguments& arguments) {
+  TRY_ASSIGN(const std::string text, Call("GET", "/v1/namespaces"));
+  if (arguments.json) return PrintIndented(text);
+  TRY(VisitJsonText(text, [](const Node& root) {
+    for (const std::string& name : root["namespaces"].Strings(SIZE_MAX)) Print(Printable(name) + "\n");
+  }));
+  return 0;
+}
+
+Result<int> GetNamespace(const Arguments& arguments) {
+  return Call("GET", NamespacePath(arguments.name_space)).and_then(PrintIndented);
+}
+
+Result<int> DeleteNamespace(const Arguments& arguments) {
+  TRY(Call("DELETE", NamespacePath(arguments.name_space)));
+  return 0;
+}
+
+Result<int> SetSecret(const Arguments& arguments) {
+  TRY_ASSIGN(const Secret secret, ReadSecretValue(arguments));
+  TRY(CheckSecret(secret));
+  TRY(Call("PUT", SecretPath(arguments), api::EncodeSecretValue(secret)));
+  return 0;
+}
+
+Result<int> DeleteSecret(const Arguments& arguments) {
+  TRY(Call("DELETE", SecretPath(arguments)));
+  return 0;
+}
+
+Result<int> SetPolicy(const Arguments& arguments) {
+  TRY_ASSIGN(const SandboxName name, SandboxName::Parse(arguments.sandbox));
+  TRY_ASSIGN(const Policy policy, LoadPolicy(arguments.file));
+  TRY_ASSIGN(const std::string text, Call("PUT", name.Path() + "/policy", DumpJson(ToJson(policy))));
+  if (arguments.json) return PrintIndented(text);
+  TRY_ASSIGN(const api::Sandbox sandbox, ReadJsonText(text, api::ReadSandbox));
+  Print(fmt::format("policy version {} is in force\n", sandbox.policy_version));
+  return 0;
+}
+
+Result<int> GetPolicy(const Arguments& arguments) {
+  TRY_ASSIGN(const SandboxName name, SandboxName::Parse(arguments.sandbox));
+  return Call("GET", name.Path() + "/policy").and_then(PrintIndented);
+}
+
+}  // namespace nimbus::cli

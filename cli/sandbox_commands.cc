@@ -1,0 +1,140 @@
+#include "cli/input.h"
+#include "cli/output.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
+#include "proto/reader/json_text.h"
+
+namespace nimbus::cli {
+namespace {
+
+std::string JoinLabels(const api::Labels& labels) {
+  std::vector<std::string> pairs;
+  for (const auto& [name, value] : labels) pairs.push_back(name + "=" + value);
+  return Join(pairs, ",");
+}
+
+// Tokens are left to --json, so that this can be pasted into a chat.
+Table Describe(const api::Sandbox& sandbox) {
+  Table rows = {{"sandbox", sandbox.name_space + "/" + sandbox.key},
+                {"id", sandbox.id},
+                {"state", std::string(api::Name(sandbox.state))},
+                {"generation", std::to_string(sandbox.generation)},
+                {"revision", std::to_string(sandbox.revision)},
+                {"provider", sandbox.provider},
+                {"start", sandbox.from_pool ? "warm" : "cold"},
+                {"labels", JoinLabels(sandbox.labels)},
+                {"created", sandbox.created_at},
+                {"expires", sandbox.ended_at.empty() ? sandbox.expires_at : ""},
+                {"ended", sandbox.ended_at},
+                {"reason", sandbox.termination_reason}};
+  std::erase_if(rows, [](const auto& row) { return row[1].empty(); });
+  for (const std::string_view line : Split(Trim(sandbox.termination_message), '\n'))
+    rows.push_back({"", std::string(line)});
+  return rows;
+}
+
+void AddServices(const daemon::Status& status, Table& rows) {
+  rows.push_back({"workload", std::string(daemon::Name(status.state))});
+  for (const daemon::ServiceStatus& service : status.services) {
+    std::string text(daemon::Name(service.state));
+    if (service.port) text += fmt::format(", port {}", *service.port);
+    if (service.restarts > 0) text += fmt::format(", {} restarts", service.restarts);
+    if (service.last_exit && !service.last_exit->message.empty())
+      text += "; last exit: " + service.last_exit->message;
+    rows.push_back({"service " + service.name, text});
+  }
+}
+
+Result<int> Show(const Arguments& arguments, const Target& target, const std::string& text) {
+  if (arguments.json) {
+    PrintJson(text);
+    return 0;
+  }
+  TRY_ASSIGN(const api::Sandbox sandbox, ReadJsonText(text, api::ReadSandbox));
+  Table rows = Describe(sandbox);
+  if (sandbox.state == api::State::kRunning && !sandbox.services.empty() && !sandbox.access_token.empty()) {
+    const auto status = target.client.Connect(target.name).and_then([](const DaemonClient& daemon) {
+      return daemon.Status();
+    });
+    status ? AddServices(*status, rows) : Say("warning: " + status.error().message);
+  }
+  Print(FormatTable(rows));
+  return 0;
+}
+
+Result<int> OnlyPort(const Target& target) {
+  TRY_ASSIGN(const api::Sandbox sandbox, target.client.Get(target.name));
+  std::vector<int> ports;
+  for (const auto& [name, service] : sandbox.services) {
+    if (service.port) ports.push_back(*service.port);
+  }
+  if (ports.size() == 1) return ports[0];
+  return Fail(Error::kInvalid, "give the PORT to preview: the namespace's services have {}",
+              ports.empty() ? "none" : "several");
+}
+
+}  // namespace
+
+Result<int> Create(const Arguments& arguments) {
+  TRY_ASSIGN(const Target target, FindTarget(arguments.sandbox));
+  api::Claim claim;
+  TRY_ASSIGN(claim.env, ReadPairs("--env", arguments.env));
+  TRY_ASSIGN(claim.labels, ReadPairs("--label", arguments.labels));
+  TRY_ASSIGN(claim.secrets, ReadSecrets(arguments.secrets));
+  TRY_ASSIGN(claim.ttl, ReadDuration("--ttl", arguments.ttl));
+  std::string body = api::Encode(claim);
+  std::string text;
+  http::RequestHead head = target.client.Head("PUT", target.name.Path());
+  head.content_length = body.size();
+  head.headers.Add("Content-Type", "application/json");
+  const Transfer transfer{.source = [&] { return std::exchange(body, ""); },
+                          .sink = [&](std::string_view data) { return text += data, Result<>(); }};
+  TRY_ASSIGN(const http::ResponseHead answer,
+             RunTransfer(target.client.endpoint(), std::move(head), transfer));
+  if (answer.status != 201 &&
+      (claim.ttl || !claim.env.empty() || !claim.labels.empty() || !claim.secrets.empty())) {
+    Say("warning: the sandbox existed, so --env, --secret, --label and --ttl changed nothing");
+  }
+  return Show(arguments, target, text);
+}
+
+Result<int> Get(const Arguments& arguments) {
+  TRY_ASSIGN(const Target target, FindTarget(arguments.sandbox));
+  const std::string query =
+      arguments.generation > 0 ? fmt::format("?generation={}", arguments.generation) : "";
+  TRY_ASSIGN(const std::string text, target.client.Call("GET", target.name.Path() + query));
+  return Show(arguments, target, text);
+}
+
+Result<int> List(const Arguments& arguments) {
+  TRY_ASSIGN(const std::vector<api::Sandbox> sandboxes,
+             FetchSandboxes(arguments.name_space, arguments.labels, arguments.states, arguments.all));
+  Json json = Json::array();
+  Table rows = {{"SANDBOX", "ID", "STATE", "CREATED", "LABELS"}};
+  for (const api::Sandbox& sandbox : sandboxes) {
+    json.push_back(ToJson(sandbox));
+    rows.push_back({sandbox.name_space + "/" + sandbox.key, sandbox.id, std::string(api::Name(sandbox.state)),
+                    sandbox.created_at, JoinLabels(sandbox.labels)});
+  }
+  arguments.json ? PrintJson(DumpJson({{"sandboxes", json}})) : Print(FormatTable(rows));
+  return 0;
+}
+
+Result<int> Delete(const Arguments& arguments) {
+  TRY_ASSIGN(const Target target, FindTarget(arguments.sandbox));
+  TRY(target.client.Call("DELETE", target.name.Path()));
+  return 0;
+}
+
+Result<int> Preview(const Arguments& arguments) {
+  TRY_ASSIGN(const Target target, FindTarget(arguments.sandbox));
+  TRY_ASSIGN(const int port, arguments.port > 0 ? arguments.port : OnlyPort(target));
+  TRY_ASSIGN(const std::string text,
+             target.client.Call("GET", fmt::format("{}/previews/{}", target.name.Path(), port)));
+  TRY_ASSIGN(const std::string url,
+             ReadJsonText(text, [](const Node& root) { return root["url"].String(); }));
+  arguments.json ? PrintJson(text) : Print(Printable(url) + "\n");
+  return 0;
+}
+
+}  // namespace nimbus::cli

@@ -1,0 +1,90 @@
+#include "controlplane/providers/local/container.h"
+
+#include <sys/wait.h>
+
+#include "common/base/log.h"
+#include "common/base/text.h"
+#include "common/io/files.h"
+#include "common/io/socket.h"
+#include "controlplane/providers/termination.h"
+
+namespace nimbus::local {
+namespace {
+
+constexpr size_t kKeptOutputBytes = 1024;
+constexpr size_t kMaxOutputBytes = 16 << 20;
+constexpr size_t kMaxKernelFileBytes = 65536;
+
+// The file that counts the OOM kills in the cgroup of `pid`, on cgroup v1 or v2.
+std::string FindOomCounter(pid_t pid) {
+  const std::string groups = ReadFile(fmt::format("/proc/{}/cgroup", pid), kMaxKernelFileBytes).value_or("");
+  std::string unified;
+  for (const std::string_view line : Split(groups, '\n')) {
+    const auto [controllers, path] = Cut(Cut(line, ':').second, ':');
+    if (controllers == "memory") return fmt::format("/sys/fs/cgroup/memory{}/memory.oom_control", path);
+    if (controllers.empty() && !path.empty()) unified = fmt::format("/sys/fs/cgroup{}/memory.events", path);
+  }
+  return unified;
+}
+
+}  // namespace
+
+Result<> Container::Start() {
+  TRY_ASSIGN(const Fd listener, Listen(UnixPath{folder_.daemon_socket()}));
+  TRY_ASSIGN(Pipe output, MakePipe());
+  output_ = std::move(output.read);
+  output_watch_.emplace(loop_, output_.get(), [this](bool, bool) { ReadOutput(); });
+  output_watch_->Want(true, false);
+
+  // Starting before the capture rules are in place is safe: there is no link, and sandboxd waits for orders.
+  const std::string pid_file = folder_.path + "/sandboxd.pid";
+  const CommandLine run = folder_.Runc(
+      {"run", "--detach", "--preserve-fds", "1", "--bundle", folder_.path, "--pid-file", pid_file});
+  TRY_ASSIGN(const pid_t runc, Spawn(run, {-1, output.write.get(), output.write.get(), listener.get()}));
+  if (const int status = Wait(runc); status != 0) {
+    ReadOutput();
+    return Fail(Error::kInternal, "{} {}: {}", run[0], DescribeStatus(status), Printable(Trim(last_output_)));
+  }
+  TRY_ASSIGN(const std::string pid, ReadFile(pid_file, kMaxKernelFileBytes));
+  pid_ = ParseInteger<pid_t>(Trim(pid)).value_or(0);
+  if (pid_ <= 0) return Fail(Error::kInternal, "cannot read {}", pid_file);
+  oom_counter_ = FindOomCounter(pid_);
+  return {};
+}
+
+void Container::ReadOutput() {
+  if (!output_) return;
+  char block[65536];
+  const ssize_t count = read(output_.get(), block, sizeof block);
+  if (count < 0) return;
+  last_output_.append(block, count);
+  if (last_output_.size() > kKeptOutputBytes) last_output_.erase(0, last_output_.size() - kKeptOutputBytes);
+  output_bytes_ += count;
+  if (count == 0 || output_bytes_ > kMaxOutputBytes) {
+    output_watch_->Close();
+    output_.Reset();
+  }
+}
+
+bool Container::RanOutOfMemory() const {
+  const std::string counters = ReadFile(oom_counter_, kMaxKernelFileBytes).value_or("");
+  for (const std::string_view line : Split(counters, '\n')) {
+    if (line.starts_with("oom_kill ")) return line != "oom_kill 0";
+  }
+  return false;
+}
+
+void Container::OnExit(int status) {
+  pid_ = 0;
+  ReadOutput();
+  const bool oom = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL && RanOutOfMemory();
+  std::string ending = fmt::format("{}\nsandboxd {}", oom ? termination::kOutOfMemory : termination::kExited,
+                                   DescribeStatus(status));
+  if (oom) ending += " after the sandbox reached its memory limit";
+  if (!last_output_.empty()) ending += "; its last output: " + Printable(Trim(last_output_));
+  if (const Result<> written = WriteFile(folder_.ending(), ending, 0600); !written) {
+    log::Error("{}", written.error().message);
+  }
+}
+
+}  // namespace nimbus::local

@@ -1,0 +1,111 @@
+#include "controlplane/providers/local/images.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <filesystem>
+
+#include "common/base/text.h"
+#include "common/io/files.h"
+#include "controlplane/providers/images/shipped.h"
+#include "controlplane/providers/images/source.h"
+#include "controlplane/providers/process.h"
+#include "proto/reader/json_text.h"
+#include "proto/reader/units.h"
+
+namespace nimbus::local {
+namespace {
+
+namespace fs = std::filesystem;
+
+#ifdef __aarch64__
+constexpr std::string_view kPlatform = "linux/arm64";
+#else
+constexpr std::string_view kPlatform = "linux/amd64";
+#endif
+
+Result<PinnedImage> Describe(const fs::path& folder) {
+  TRY_ASSIGN(const std::string config, ReadFile(folder / "config.json", kMaxImageConfigBytes));
+  TRY_ASSIGN(daemon::ImageDefaults defaults, ParseImageConfig(config));
+  return PinnedImage{"sha256:" + folder.filename().string(), folder / "rootfs", std::move(defaults)};
+}
+
+uint64_t SizeOfTree(const fs::path& folder) {
+  uint64_t total = 0;
+  std::error_code error;
+  for (fs::recursive_directory_iterator it(folder, error), end; !error && it != end; it.increment(error)) {
+    std::error_code no_file;
+    const uint64_t size = it->file_size(no_file);
+    if (!no_file) total += size;
+  }
+  return total;
+}
+
+Result<> Unpack(const ImageSource& source, const fs::path& staging, const Progress& progress) {
+  const std::string layout = staging / "layout";
+  TRY(MakeDirectories(staging, 0700));
+  progress("pulling " + source.name);
+  TRY(source.Copy("oci:" + layout + ":image",
+                  [&] { progress("pulled " + FormatBytes(SizeOfTree(layout))); }));
+  const std::string unpacking = "unpacking " + FormatBytes(SizeOfTree(layout));
+  progress(unpacking);
+  int seconds = 0;
+  TRY(RunProgram({"umoci", "raw", "unpack", "--image", layout + ":image", staging / "rootfs"}, kPullTimeout,
+                 [&] { progress(fmt::format("{} ({} s)", unpacking, ++seconds)); }));
+  TRY_ASSIGN(const std::string config, ImageSource{"oci:" + layout + ":image"}.Config());
+  TRY_ASSIGN(const std::string platform, ReadJsonText(config, [](const Node& root) {
+               return root["os"].String() + "/" + root["architecture"].String();
+             }));
+  if (platform != kPlatform && platform != "/") {
+    return Fail(Error::kInvalid, "it is for {}, and this machine is {}", Quoted(platform), kPlatform);
+  }
+  TRY(WriteFile(staging / "config.json", config, 0600));
+  return RemoveTree(layout);
+}
+
+Result<PinnedImage> Pull(const ImageFolders& folders, const ImageSource& source, const Progress& progress) {
+  const std::string folder = folders.pulled + "/" + source.sha256;
+  // Closed to other users, since images hold set-user-id programs.
+  TRY(MakeDirectories(folders.pulled, 0700));
+  TRY_ASSIGN(const Fd lock, OpenFile(folder + ".lock", O_RDWR | O_CREAT));
+  if (TEMP_FAILURE_RETRY(flock(lock.get(), LOCK_EX)) != 0) return FailErrno("cannot lock {}", folder);
+  if (Exists(folder)) return Describe(folder);
+
+  const std::string staging = folder + ".part";
+  TRY(RemoveTree(staging));
+  const Result<> unpacked = Unpack(source, staging, progress);
+  progress("");
+  if (!unpacked) {
+    TRY(RemoveTree(staging));
+    return Fail(Error::kInvalid, "{}", unpacked.error().message);
+  }
+  if (syncfs(lock.get()) != 0 || rename(staging.c_str(), folder.c_str()) != 0)
+    return FailErrno("cannot store it");
+  return Describe(folder);
+}
+
+// A build tree has it unpacked, and an installation as an archive.
+Result<PinnedImage> FindShipped(const ImageFolders& folders, const ImageReference& image,
+                                const Progress& progress) {
+  std::error_code error;
+  const fs::path folder = fs::canonical(folders.shipped + "/" + image.name + image.version, error);
+  if (!error) return Describe(folder);
+  const Result<PinnedImage> shipped = FindShippedImage(image.name + image.version, "");
+  if (const auto archive = shipped ? FindArchive(shipped->location) : std::nullopt) {
+    return Pull(folders, {"docker-archive:" + *archive, std::string(Cut(shipped->digest, ':').second)},
+                progress);
+  }
+  return Fail(Error::kInvalid, "it is not in {}; {} builds it", folders.shipped,
+              image.version.empty() ? "scripts/build" : "sandbox-base/build-image --tag");
+}
+
+}  // namespace
+
+Result<PinnedImage> FetchImage(const ImageFolders& folders, const ImageReference& image,
+                               const Progress& progress) {
+  if (image.kind == ImageReference::Kind::kBase) return FindShipped(folders, image, progress);
+  TRY_ASSIGN(const ImageSource source, ImageSource::Find(image, folders.permitted));
+  return Pull(folders, source, progress);
+}
+
+}  // namespace nimbus::local

@@ -1,0 +1,148 @@
+// nimbus-keeper FOLDER IMAGE RUNTIME FIRST_ID DISK_BYTES PROXY_COMMAND...
+//
+// The parent of one local sandbox and its proxy, so that both outlive the server. It is the first process of
+// a PID namespace and has its own mount namespace: however it ends, the kernel removes their processes and
+// mounts.
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "common/base/log.h"
+#include "common/base/text.h"
+#include "common/io/files.h"
+#include "common/io/socket.h"
+#include "controlplane/providers/local/container.h"
+#include "controlplane/providers/local/network.h"
+#include "controlplane/providers/local/rootfs.h"
+#include "controlplane/providers/local/scope.h"
+#include "controlplane/providers/sidecar/proxy_process.h"
+#include "controlplane/providers/termination.h"
+
+namespace nimbus::local {
+namespace {
+
+constexpr int kFixedArguments = 6;
+
+class Keeper {
+ public:
+  Keeper(const SandboxFolder& folder, CommandLine proxy_command)
+      : folder_(folder), container_(loop_, folder), proxy_(loop_, std::move(proxy_command)) {}
+
+  Result<> Start(const RootfsPlan& plan) {
+    TRY(MountRootfs(folder_, plan));
+    TRY(container_.Start());
+    TRY_ASSIGN(CaptureSockets sockets, CaptureNetwork(container_.pid()));
+    TRY_ASSIGN(Fd admin, Listen(UnixPath{folder_.proxy_socket()}));
+    const Result<> started = proxy_.Start(std::move(sockets), std::move(admin));
+    if (started) return {};
+    return Fail(Error::kInternal, "{}: {}", started.error().message, folder_.PrintableLog());
+  }
+
+  // Returns when the sandbox is to end: true if its owner is done with it, and false after SIGTERM, as at a
+  // reboot, when the folder may still hold audit records that nobody has collected.
+  bool Run() {
+    FdWatch control(loop_, kControlFd, [this](bool, bool) { TakeOrder(); });
+    control.Want(true, false);
+    FdWatch lifeline(loop_, kLifelineFd, [this](bool, bool) { Release(); });
+    if (lifeline.watchable()) lifeline.Want(true, false);
+    loop_.Run();
+    return released_;
+  }
+
+ private:
+  void Release() {
+    released_ = true;
+    loop_.Stop();
+  }
+
+  void TakeOrder() {
+    KeeperOrder order{};
+    if (read(kControlFd, &order, 1) != 1) return;
+    if (order == KeeperOrder::kDestroy) Release();
+    if (order == KeeperOrder::kStopWorkload && container_.pid() > 0) kill(container_.pid(), SIGTERM);
+  }
+
+  void Reap() {
+    int status = 0;
+    for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+      if (pid == container_.pid()) container_.OnExit(status);
+      if (pid == proxy_.pid() && !proxy_.Restart(status)) {
+        std::ignore = WriteFile(
+            folder_.ending(), fmt::format("{}\nits egress-proxy was killed", termination::kProxyLost), 0600);
+      }
+    }
+  }
+
+  const SandboxFolder& folder_;
+  Loop loop_;
+  SignalWatch children_{loop_, SIGCHLD, [this] { Reap(); }};
+  SignalWatch terminate_{loop_, SIGTERM, [this] { loop_.Stop(); }};
+  Container container_;
+  ProxyProcess proxy_;
+  bool released_ = false;
+};
+
+// Only the child returns, as process 1 of the new namespace.
+Result<> Detach() {
+  if (unshare(CLONE_NEWPID) != 0) return FailErrno("cannot make a PID namespace");
+  const pid_t child = fork();
+  if (child < 0) return FailErrno("cannot fork");
+  if (child > 0) _exit(0);
+  if (setsid() < 0 || chdir("/") != 0 || unshare(CLONE_NEWNS) != 0 ||
+      mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr) != 0 ||
+      mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr) != 0) {
+    return FailErrno("cannot make a mount namespace");
+  }
+  return {};
+}
+
+void Report(const Result<>& started) {
+  const Fd status(kStatusFd);
+  if (!WriteAll(status.get(), started ? kKeeperReady : started.error().message)) log::Warning("nobody waits");
+}
+
+void EndSandbox() {
+  // As process 1, "everyone" is this sandbox and its proxy.
+  if (getpid() == 1) kill(-1, SIGKILL);
+  while (wait(nullptr) > 0 || errno == EINTR) continue;
+  UnmountRootfs();
+}
+
+int Main(const CommandLine& arguments) {
+  log::Start("nimbus-keeper");
+  if (arguments.size() <= kFixedArguments || fcntl(kLifelineFd, F_GETFD) < 0) {
+    log::Error("this program is a part of nimbus, which starts it for each local sandbox");
+    return 2;
+  }
+  std::signal(SIGPIPE, SIG_IGN);
+  umask(022);
+
+  const SandboxFolder folder{arguments[1]};
+  if (const Result<> detached = MakeRoomInScope(folder.id()).and_then(Detach); !detached) {
+    Report(detached);
+    return 1;
+  }
+  bool released = false;
+  {
+    Keeper keeper(folder, {arguments.begin() + kFixedArguments, arguments.end()});
+    const Result<> started = keeper.Start({.image = arguments[2],
+                                           .runtime = arguments[3],
+                                           .first_id = ParseInteger<uint32_t>(arguments[4]).value(),
+                                           .disk_bytes = ParseInteger<uint64_t>(arguments[5]).value()});
+    Report(started);
+    released = !started || keeper.Run();
+  }
+  EndSandbox();
+  const Result<> destroyed = released ? folder.Remove() : Result<>();
+  if (!destroyed) log::Error("{}", destroyed.error().message);
+  return destroyed ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace nimbus::local
+
+int main(int argc, char** argv) { return nimbus::local::Main({argv, argv + argc}); }

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "controlplane/providers/provider_spec.h"
+#include "controlplane/providers/providers.h"
+
+namespace nimbus::local {
+
+// Runs sandboxes on this machine with runc. It keeps no state but its folder, which processes may share.
+Result<std::unique_ptr<Provider>> MakeProvider(const ProviderOptions& options, const ProviderSpec& spec);
+
+}  // namespace nimbus::local

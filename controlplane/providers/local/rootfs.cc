@@ -1,0 +1,121 @@
+#include "controlplane/providers/local/rootfs.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include <csignal>
+
+#include "common/io/files.h"
+
+namespace nimbus::local {
+namespace {
+
+constexpr Duration kToolTimeout = std::chrono::seconds(60);
+
+Result<> Mount(const std::string& source, const std::string& target, const char* type, unsigned long flags,
+               const char* options = nullptr) {
+  if (mount(source.c_str(), target.c_str(), type, flags, options) == 0) return {};
+  return FailErrno("cannot mount {} on {}", source, target);
+}
+
+Result<Fd> MapIds(pid_t pid, uint32_t first_id) {
+  for (const char* map : {"uid_map", "gid_map"}) {
+    TRY_ASSIGN(const Fd file, OpenFile(fmt::format("/proc/{}/{}", pid, map), O_WRONLY));
+    TRY(WriteAll(file.get(), fmt::format("0 {} {}", first_id, kIdsPerSandbox)));
+  }
+  return OpenFile(fmt::format("/proc/{}/ns/user", pid), O_RDONLY);
+}
+
+// The kernel takes an id mapping only in the form of a user namespace, and that needs a process to begin
+// with.
+Result<Fd> MakeUserNamespace(uint32_t first_id) {
+  const auto pid =
+      static_cast<pid_t>(syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, nullptr, nullptr, nullptr, nullptr));
+  if (pid < 0) return FailErrno("cannot make a user namespace");
+  while (pid == 0) pause();
+  Result<Fd> mapped = MapIds(pid, first_id);
+  kill(pid, SIGKILL);
+  Wait(pid);
+  return mapped;
+}
+
+// Mounts `source` read-only, with its files owned by the sandbox's ids.
+Result<> MountMapped(const std::string& source, const std::string& target, const Fd& user_namespace) {
+  const Fd tree(open_tree(AT_FDCWD, source.c_str(), OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC));
+  if (!tree) return FailErrno("cannot open the image {}", source);
+  mount_attr attributes{.attr_set = MOUNT_ATTR_IDMAP | MOUNT_ATTR_RDONLY,
+                        .userns_fd = static_cast<uint64_t>(user_namespace.get())};
+  if (mount_setattr(tree.get(), "", AT_EMPTY_PATH, &attributes, sizeof attributes) != 0) {
+    return FailErrno("cannot map the ids of {} (this needs Linux 5.19, and ext4, XFS or Btrfs)", source);
+  }
+  TRY(MakeDirectories(target, 0700));
+  if (move_mount(tree.get(), "", AT_FDCWD, target.c_str(), MOVE_MOUNT_F_EMPTY_PATH) == 0) return {};
+  return FailErrno("cannot mount the image {}", source);
+}
+
+// Where the sandbox's writes go: its folder, or a file system of the size that it may fill.
+Result<> MountWritable(const SandboxFolder& folder, uint64_t bytes, const std::string& target) {
+  TRY(MakeDirectories(target, 0700));
+  if (bytes == 0) return Mount(folder.path, target, nullptr, MS_BIND);
+  const std::string disk = folder.path + "/disk";
+  TRY_ASSIGN(const Fd file, OpenFile(disk, O_WRONLY | O_CREAT));
+  if (ftruncate(file.get(), static_cast<off_t>(bytes)) != 0) return FailErrno("cannot make {}", disk);
+  // No journal, since the disk never outlives a crash. Many inodes, for node_modules.
+  TRY(RunProgram({"mkfs.ext4", "-q", "-F", "-m0", "-b4096", "-i8192", "-O^has_journal,^resize_inode",
+                  "-Enodiscard,lazy_itable_init=1", disk},
+                 kToolTimeout));
+  TRY(RunProgram({"mount", "-t", "ext4", "-o", "loop,noinit_itable,nobarrier", disk, target}, kToolTimeout));
+  return {};
+}
+
+// Written before the overlay is mounted, so no link in the image can lead these writes elsewhere.
+Result<> FillUpperLayer(const std::string& upper, const std::string& id, const RootfsPlan& plan) {
+  const auto give = [&](const std::string& path, mode_t mode) -> Result<> {
+    if (chown(path.c_str(), plan.first_id, plan.first_id) == 0 && chmod(path.c_str(), mode) == 0) return {};
+    return FailErrno("cannot give {} to the sandbox", path);
+  };
+  const std::pair<std::string, mode_t> folders[] = {
+      {"", 0755}, {"/.nimbus", 0755}, {"/etc", 0755}, {"/tmp", 01777}};
+  for (const auto& [name, mode] : folders) {
+    TRY(MakeDirectories(upper + name, 0700));
+    TRY(give(upper + name, mode));
+  }
+  const std::pair<std::string, std::string> files[] = {
+      {"/etc/hostname", id + "\n"},
+      {"/etc/hosts", fmt::format("127.0.0.1 localhost\n::1 localhost\n{} {}\n", kSandboxAddress, id)},
+      {"/etc/resolv.conf", fmt::format("nameserver {}\n", kResolverAddress)}};
+  for (const auto& [name, text] : files) {
+    TRY_ASSIGN(const Fd file, OpenFile(upper + name, O_WRONLY | O_CREAT | O_EXCL));
+    TRY(WriteAll(file.get(), text));
+    TRY(give(upper + name, 0644));
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<> MountRootfs(const SandboxFolder& folder, const RootfsPlan& plan) {
+  const std::string lower = kMountPoint + "/image";
+  const std::string writable = kMountPoint + "/writable";
+  TRY(Mount("tmpfs", kMountPoint, "tmpfs", MS_NOSUID | MS_NODEV, "size=64k,mode=755"));
+  TRY_ASSIGN(const Fd user_namespace, MakeUserNamespace(plan.first_id));
+  TRY(MountMapped(plan.image, lower, user_namespace));
+  TRY(MountWritable(folder, plan.disk_bytes, writable));
+  TRY(FillUpperLayer(writable + "/upper", folder.id(), plan));
+  TRY(MakeDirectories(writable + "/work", 0700));
+  TRY(MakeDirectories(kRootfs, 0755));
+  // Without "volatile", a workload's sync and the final unmount would each flush the host's whole disk.
+  const std::string layers =
+      fmt::format("lowerdir={0},upperdir={1}/upper,workdir={1}/work,volatile", lower, writable);
+  TRY(Mount("overlay", kRootfs, "overlay", MS_NOSUID | MS_NODEV, layers.c_str()));
+  TRY(Mount(plan.runtime, kRootfs + "/.nimbus", nullptr, MS_BIND));
+  return Mount(plan.runtime, kRootfs + "/.nimbus", nullptr,
+               MS_BIND | MS_REMOUNT | MS_RDONLY | MS_NOSUID | MS_NODEV);
+}
+
+void UnmountRootfs() { umount2(kMountPoint.c_str(), MNT_DETACH); }
+
+}  // namespace nimbus::local

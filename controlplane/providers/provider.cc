@@ -1,0 +1,13 @@
+#include "controlplane/providers/provider.h"
+
+#include "common/base/text.h"
+
+namespace nimbus {
+
+Result<PinnedImage> Provider::Pin(std::string_view reference, const Progress& progress) {
+  return Within("cannot use the image " + Quoted(reference),
+                ImageReference::Parse(reference).and_then(
+                    [&](const ImageReference& image) { return PinImage(image, progress); }));
+}
+
+}  // namespace nimbus

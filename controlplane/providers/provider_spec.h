@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "common/base/clock.h"
+#include "common/base/result.h"
+#include "controlplane/decisions/routing.h"
+
+namespace nimbus {
+
+// KIND[:TARGET][,SETTING=VALUE]..., the value of --provider. docs/providers.md explains the settings.
+struct ProviderSpec {
+  static Result<ProviderSpec> Parse(std::string_view text);
+
+  std::string kind;    // local, docker or kubernetes.
+  std::string target;  // A socket or a kubeconfig. Empty to find it as the engine's own client does.
+  std::string name;
+  std::string runtime;   // An OCI runtime or a runtime class. Empty for the usual one.
+  std::string registry;  // Where Nimbus's own images have been pushed, if anywhere.
+  std::string name_space;
+  Duration timeout = std::chrono::minutes(5);    // For a whole start.
+  Duration patience = std::chrono::seconds(10);  // For a pod that has no node or no network.
+  RouteSettings routing;
+
+  // For one call to the engine.
+  Duration call_timeout() const { return std::min<Duration>(timeout, std::chrono::seconds(30)); }
+};
+
+}  // namespace nimbus

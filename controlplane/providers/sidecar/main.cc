@@ -1,0 +1,117 @@
+// nimbus-sidecar STAGE PROXY_FLAG...
+//
+// The first process of the container that shares a sandbox's network namespace. STAGE is one of:
+//   prepare   Loads the capture rules, makes the proxy's keys, fills the runtime volume, and exits. The
+//             public keys are its termination message. For an init container.
+//   serve     Holds the proxy's sockets, and keeps it running.
+//   both      The two in turn. The public keys go to stdout once the proxy is up.
+//
+// As process 1 it takes no notice of SIGTERM, and so the proxy can be drained while a pod shuts down.
+#include <fcntl.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <filesystem>
+
+#include "common/base/log.h"
+#include "common/io/socket.h"
+#include "controlplane/providers/sidecar/protocol.h"
+#include "controlplane/providers/sidecar/proxy_process.h"
+#include "egress-proxy/state.h"
+
+namespace nimbus::sidecar {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr char kResolvConf[] = "/state/resolv.conf";
+constexpr size_t kMaxFileBytes = 256 << 20;
+
+// Sandboxes may share the volume and start together, so each file appears whole or not at all.
+Result<> FillRuntimeVolume() {
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(kWorkloadRuntimeMount, error)) {
+    const fs::path target = kRuntimeMount / entry.path().filename();
+    if (Exists(target)) continue;
+    TRY_ASSIGN(const std::string content, ReadFile(entry.path(), kMaxFileBytes));
+    TRY(WriteFile(target, content, 0755));
+  }
+  if (error) return Failure(SystemError("cannot list the runtime", error.value()));
+  return {};
+}
+
+Result<ProxyIdentity> Prepare() {
+  TRY(LoadCaptureRules());
+  TRY(FillRuntimeVolume());
+  // The engine shares this file with the workload, which could point the proxy at a name server of its own.
+  if (!Exists(kResolvConf)) {
+    TRY_ASSIGN(const std::string servers, ReadFile("/etc/resolv.conf", kMaxFileBytes));
+    TRY(WriteFile(kResolvConf, servers, 0644));
+  }
+  TRY(egress::State::Open(kProxyState, Survives::kCrash));
+  for (const fs::directory_entry& entry : fs::directory_iterator(kProxyState)) {
+    if (lchown(entry.path().c_str(), kProxyUser, kProxyUser) != 0)
+      return FailErrno("cannot give {} to the proxy", entry.path().native());
+  }
+  return LoadProxyIdentity(kProxyState);
+}
+
+Result<CommandLine> ProxyCommand(CommandLine command) {
+  command.insert(command.begin(), {Installed("bin/egress-proxy"), "serve", "--state-dir", kProxyState,
+                                   "--run-as", std::to_string(kProxyUser), "--mark",
+                                   std::to_string(kProxyMark), "--resolv-conf", kResolvConf});
+  for (const auto& [variable, flag] :
+       {std::pair(kHostsVariable, "--hosts-file"), std::pair(kOriginCaVariable, "--origin-ca")}) {
+    const char* value = getenv(variable);
+    if (value == nullptr) continue;
+    const std::string path = fmt::format("{}/{}", kStateMount, variable);
+    TRY(WriteFile(path, DecodeBase64(value).value_or(""), 0644));
+    command.insert(command.end(), {flag, path});
+  }
+  return command;
+}
+
+Result<> Serve(const CommandLine& flags, std::string_view announcement) {
+  TRY_ASSIGN(CommandLine command, ProxyCommand(flags));
+  TRY_ASSIGN(CaptureSockets sockets, OpenCaptureSockets());
+  TRY_ASSIGN(Fd admin, Listen(IpPort{IpAddress::FromV4(0), kProxyAdminPort}));
+  // Its answers leave by the mark, so whoever takes the port after us can give none.
+  if (!SetMark(admin.get(), kProxyMark)) return FailErrno("cannot mark the admin listener");
+
+  Loop loop;
+  ProxyProcess proxy(loop, std::move(command));
+  const SignalWatch children(loop, SIGCHLD, [&] {
+    int status = 0;
+    if (waitpid(-1, &status, WNOHANG) > 0 && !proxy.Restart(status)) loop.Stop();
+  });
+  TRY(proxy.Start(std::move(sockets), std::move(admin)));
+  TRY(WriteAll(STDOUT_FILENO, announcement));
+  loop.Run();
+  return Fail(Error::kInternal, "egress-proxy was killed");
+}
+
+Result<> Run(std::string_view stage, const CommandLine& flags) {
+  if (stage == "serve") return Serve(flags, "");
+  TRY_ASSIGN(const std::string identity, Prepare().map(EncodeIdentity));
+  if (stage == "both") return Serve(flags, identity);
+  TRY_ASSIGN(const Fd message, OpenFile("/dev/termination-log", O_WRONLY));
+  return WriteAll(message.get(), identity);
+}
+
+}  // namespace
+}  // namespace nimbus::sidecar
+
+int main(int argc, char** argv) {
+  nimbus::log::Start("nimbus-sidecar");
+  const std::string_view stage = argc > 1 ? argv[1] : "";
+  // Anywhere else, its rules would cut the machine off.
+  if ((stage != "prepare" && stage != "serve" && stage != "both") ||
+      !nimbus::Exists(nimbus::sidecar::kRuntimeMount) || getpid() != 1) {
+    nimbus::log::Error(
+        "this program is a part of nimbus, which starts it in a container beside each sandbox");
+    return 2;
+  }
+  const nimbus::Result<> outcome = nimbus::sidecar::Run(stage, {argv + 2, argv + argc});
+  if (!outcome) fmt::print(stderr, "{}\n", outcome.error().message);
+  return outcome ? 0 : 1;
+}

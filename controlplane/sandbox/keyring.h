@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "common/base/crypto.h"
+#include "common/base/result.h"
+
+namespace nimbus {
+
+// Every key and token of a control plane, derived from one master key. So the store holds none of them.
+class Keyring {
+ public:
+  explicit Keyring(const Secret& master);
+
+  // Makes the file if it is missing and `may_create`.
+  static Result<Keyring> Load(const std::string& path, bool may_create);
+
+  // Tells one master key from another, and reveals nothing of it.
+  std::string Fingerprint() const;
+
+  // Signs policies and the proxies' admin tokens.
+  const SigningKey& control_key() const { return control_key_; }
+
+  // For sandboxd: runs commands and moves files.
+  std::string AccessToken(std::string_view sandbox) const;
+  // Opens the preview of one port.
+  std::string PreviewToken(std::string_view sandbox, uint16_t port) const;
+  // Opens the previews of all ports.
+  std::string TrafficToken(std::string_view sandbox) const;
+
+  // `context` says what the secret is for. It opens under that context alone.
+  std::string Encrypt(const Secret& secret, std::string_view context) const;
+  Result<Secret> Decrypt(std::string_view ciphertext, std::string_view context) const;
+
+ private:
+  std::string Token(std::string_view purpose) const;
+
+  Secret master_;
+  SigningKey control_key_;
+};
+
+// Writes a key file unless it exists. Of two replicas that start together, both end up with the same key.
+Result<> CreateOnce(const std::string& path, std::string_view content);
+
+// Fit for a host name, and too long to guess.
+std::string NewSandboxId();
+bool IsSandboxId(std::string_view text);
+
+}  // namespace nimbus

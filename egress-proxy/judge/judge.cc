@@ -1,0 +1,193 @@
+#include "egress-proxy/judge/judge.h"
+
+#include <algorithm>
+
+#include "common/base/text.h"
+
+namespace nimbus::egress {
+namespace {
+
+constexpr std::string_view kUploadPack = "/git-upload-pack";
+
+bool IsWebPort(uint16_t port) { return port == 80 || port == 443; }
+
+// CGI and its heirs read '_' in a header's name as '-'.
+bool IsOverrideHeader(std::string_view name) {
+  const auto is = [&](std::string_view known) {
+    return std::ranges::equal(name, known, [](char a, char b) { return (a == '_' ? '-' : ToLower(a)) == b; });
+  };
+  return is("x-http-method-override") || is("x-http-method") || is("x-method-override");
+}
+
+// Some servers split parameters at ';' too, and PHP reads a leading '.' as '_'.
+bool HasOverrideParameter(std::string_view query) {
+  while (!query.empty()) {
+    const std::string_view parameter = query.substr(0, query.find_first_of("&;"));
+    query.remove_prefix(std::min(parameter.size() + 1, query.size()));
+    const std::string decoded = ToLower(PercentDecode(Cut(parameter, '=').first));
+    const std::string_view name = Cut(Cut(decoded, '[').first, '\0').first;
+    const std::string_view bare = name.substr(std::min(name.find_first_not_of(" +"), name.size()));
+    if (bare == "_method" || bare == ".method") return true;
+  }
+  return false;
+}
+
+bool LooksLikeGitFetch(const http::RequestHead& head) {
+  if (head.method == "GET")
+    return !head.has_body && head.target.ends_with("/info/refs?service=git-upload-pack") &&
+           head.query() == "service=git-upload-pack";
+  return head.method == "POST" && head.target.ends_with(kUploadPack) && head.query().empty() &&
+         head.headers.Get("content-type") == "application/x-git-upload-pack-request";
+}
+
+bool Matches(const Rule& rule, const RequestFacts& request) {
+  return std::ranges::find(rule.methods, request.method) != rule.methods.end() &&
+         rule.hosts.Find(request.host, request.port) &&
+         (rule.paths.empty() || std::ranges::any_of(rule.paths, [&](const std::string& prefix) {
+            return IsBelowPath(request.path, prefix);
+          }));
+}
+
+std::optional<size_t> FindTrust(const HostSet& allowed, const RequestFacts& request) {
+  const auto found = allowed.Find(request.host, request.port);
+  if (!found || !request.method.empty()) return found;
+  // A raw relay to a web port would reach every other tenant of the host's CDN.
+  std::optional<size_t> named;
+  if (!IsWebPort(request.port)) {
+    allowed.AnyMatch(request.host, request.port,
+                     [&](size_t index) { return allowed.patterns()[index].port != 0 && (named = index); });
+  }
+  return named;
+}
+
+std::optional<Decision> FindException(const Policy& policy, const RequestFacts& request) {
+  if (policy.rules.empty() && policy.grants.empty()) return std::nullopt;
+  // An upgrade or an override turns the request into one that the rule did not name.
+  if (request.upgrade || request.method_override || !IsPlainPath(request.path)) return std::nullopt;
+  for (size_t i = 0; i < policy.rules.size(); ++i) {
+    if (Matches(policy.rules[i], request)) return Decision{Reason::kRule, i};
+  }
+  for (size_t i = 0; request.git_fetch && i < policy.grants.size(); ++i) {
+    if (policy.grants[i].hosts.Find(request.host, request.port)) return Decision{Reason::kGrant, i};
+  }
+  return std::nullopt;
+}
+
+// The narrowest change of policy that would let the request pass.
+std::string Remedy(const Policy& policy, const RequestFacts& request) {
+  const std::string host = request.host.Bracketed();
+  if (request.method.empty()) {
+    return IsWebPort(request.port)
+               ? "Ports 80 and 443 carry only HTTP."
+               : fmt::format("To permit it, add \"{}:{}\" to allowedHosts.", host, request.port);
+  }
+  const std::string trust = fmt::format("add \"{}\" to allowedHosts", host);
+  if (request.upgrade || request.method_override || !IsPlainPath(request.path)) {
+    return fmt::format("No rule can match it; to permit it, {}.", trust);
+  }
+  const bool granted = std::ranges::any_of(policy.grants, [&](const Grant& grant) {
+    return grant.hosts.Find(request.host, request.port).has_value();
+  });
+  if (request.path.ends_with(kUploadPack) && granted)
+    return "It is not a fetch request, as the git-fetch grant requires.";
+  if (request.git_fetch || request.path.ends_with(kUploadPack)) {
+    return fmt::format(
+        R"(To permit clone and fetch, add {{"type": "git-fetch", "hosts": ["{}"]}} to egress.grants.)", host);
+  }
+  // As a rule's path, "/" would only look narrow.
+  const std::string paths =
+      request.path == "/" ? "" : fmt::format(R"(, "paths": [{}])", Quoted(request.path));
+  return fmt::format(R"(To permit it, {}, or add {{"hosts": ["{}"], "methods": [{}]{}}} to egress.rules.)",
+                     trust, host, Quoted(request.method), paths);
+}
+
+std::string DescribeWrite(const RequestFacts& request) {
+  if (request.method.empty()) return "A protocol other than HTTP";
+  if (request.upgrade) return "An upgrade";
+  return request.method_override ? "A method override" : Printable(request.method);
+}
+
+}  // namespace
+
+bool IsReadMethod(std::string_view method) {
+  return method == "GET" || method == "HEAD" || method == "OPTIONS";
+}
+
+bool IsBelowPath(std::string_view path, std::string_view prefix) {
+  if (prefix.ends_with('/')) prefix.remove_suffix(1);
+  return path.starts_with(prefix) && (path.size() == prefix.size() || path[prefix.size()] == '/');
+}
+
+RequestFacts FactsOf(const HostName& host, uint16_t port, const http::RequestHead& head) {
+  RequestFacts facts{.host = host,
+                     .port = port,
+                     .method = head.method,
+                     .path = head.path(),
+                     .has_body = head.has_body,
+                     .upgrade = !head.upgrade.empty(),
+                     .method_override = HasOverrideParameter(head.query()),
+                     .git_fetch = LooksLikeGitFetch(head)};
+  // The size that the head has as HTTP/1.1, whichever protocol it came in.
+  facts.head_bytes = head.method.size() + head.target.size() + head.authority.size() + 22;
+  for (const http::Field field : head.headers) {
+    facts.head_bytes += field.name.size() + field.value.size() + 4;
+    facts.method_override |= IsOverrideHeader(field.name);
+  }
+  return facts;
+}
+
+Decision Judge(const Policy& policy, const RequestFacts& request, uint64_t budget_used) {
+  if (const auto index = policy.denied_hosts.Find(request.host, request.port))
+    return {Reason::kDeniedHost, *index};
+  if (const auto index = FindTrust(policy.allowed_hosts, request)) return {Reason::kAllowedHost, *index};
+  if (const auto exception = FindException(policy, request)) return *exception;
+  if (!policy.reads) return {Reason::kReadsDisabled};
+  if (!IsReadMethod(request.method) || request.upgrade || request.method_override) {
+    return {Reason::kWriteToUntrustedHost};
+  }
+  if (request.has_body) return {Reason::kBodyOnRead};
+  if (request.head_bytes > policy.max_read_request_bytes) return {Reason::kReadTooLarge};
+  const auto& budget = policy.read_budget_bytes_per_minute;
+  return {budget && budget_used + request.head_bytes > *budget ? Reason::kReadBudget : Reason::kRead};
+}
+
+std::string Explain(const Policy& policy, const RequestFacts& request, const Decision& decision) {
+  const std::string& host = request.host.text();
+  const size_t index = decision.index;
+  switch (decision.reason) {
+    case Reason::kAllowedHost:
+      return fmt::format("allowedHosts[{}], \"{}\", trusts {}.", index,
+                         policy.allowed_hosts.patterns()[index].ToString(), host);
+    case Reason::kRule:
+      return fmt::format("egress.rules[{}] permits it.", index);
+    case Reason::kGrant:
+      return fmt::format("egress.grants[{}] permits git fetches from {}.", index, host);
+    case Reason::kRead:
+      return "It is a read, and egress.reads permits reads from any public host.";
+    case Reason::kDeniedHost:
+      return fmt::format("egress.deniedHosts[{}], \"{}\", refuses {}. Nothing overrides it.", index,
+                         policy.denied_hosts.patterns()[index].ToString(), host);
+    case Reason::kReadsDisabled:
+      return fmt::format("egress.reads is false, and nothing permits this request to {}. {}", host,
+                         Remedy(policy, request));
+    case Reason::kWriteToUntrustedHost:
+      return fmt::format("{} counts as a write, and {} is not trusted with it. {}", DescribeWrite(request),
+                         host, Remedy(policy, request));
+    case Reason::kBodyOnRead:
+      return fmt::format("A read from {} may not have a body. {}", host, Remedy(policy, request));
+    case Reason::kReadTooLarge:
+      return fmt::format(
+          "The URL and headers are {} bytes, and egress.maxReadRequestBytes is {}. Raise it, or add \"{}\" "
+          "to allowedHosts.",
+          request.head_bytes, policy.max_read_request_bytes, request.host.Bracketed());
+    case Reason::kReadBudget:
+      return fmt::format(
+          "Reads have used up egress.readBudgetBytesPerMinute, {}. Wait, raise it, or add \"{}\" to "
+          "allowedHosts.",
+          policy.read_budget_bytes_per_minute.value_or(0), request.host.Bracketed());
+    default:
+      return std::string(NameOf(decision.reason));
+  }
+}
+
+}  // namespace nimbus::egress

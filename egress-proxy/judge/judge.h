@@ -1,0 +1,47 @@
+// The decision table. Pure: a policy and the facts of one request in, a reason out.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "common/http/message.h"
+#include "egress-proxy/judge/reason.h"
+#include "proto/policy/policy.h"
+
+namespace nimbus::egress {
+
+// All of it comes from the workload. The views must outlive it.
+struct RequestFacts {
+  const HostName& host;
+  uint16_t port = 443;
+  std::string_view method;  // Empty for a protocol other than HTTP.
+  std::string_view path;
+  bool has_body = false;
+  bool upgrade = false;
+  bool method_override = false;
+  bool git_fetch = false;  // It has the shape of a step of a fetch, and no body is known to say otherwise.
+  uint64_t head_bytes = 0;
+};
+
+bool IsReadMethod(std::string_view method);
+
+// Whether `prefix` is whole segments at the start of `path`.
+bool IsBelowPath(std::string_view path, std::string_view prefix);
+
+RequestFacts FactsOf(const HostName& host, uint16_t port, const http::RequestHead& head);
+
+struct Decision {
+  Reason reason;
+  size_t index = 0;  // Of the deciding entry in allowedHosts, deniedHosts, rules or grants.
+
+  bool permitted() const { return Permits(reason); }
+};
+
+// `budget_used` is what reads have sent in the last minute.
+[[nodiscard]] Decision Judge(const Policy& policy, const RequestFacts& request, uint64_t budget_used = 0);
+
+// The line of policy behind a decision, or the one that would permit the request.
+std::string Explain(const Policy& policy, const RequestFacts& request, const Decision& decision);
+
+}  // namespace nimbus::egress

@@ -1,0 +1,321 @@
+#include "egress-proxy/relay/exchange.h"
+
+#include "common/base/text.h"
+#include "common/http/server.h"
+#include "egress-proxy/credentials/response_filter.h"
+#include "egress-proxy/judge/git_fetch.h"
+
+namespace nimbus::egress {
+namespace {
+
+constexpr int kMaxAttempts = 3;
+
+class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
+ public:
+  Exchange(FlowContext& context, Destination destination, http::RequestHead&& head, http::Responder& client)
+      : Flow(context, std::move(destination)), head_(std::move(head)), client_(client) {}
+
+  ~Exchange() override { context_.held_bytes -= held_; }
+
+  void Begin() {
+    if (const auto refusal = CheckPreconditions()) return Refuse(*refusal);
+    const RequestFacts facts = Facts();
+    const Decision decision = Judge(*context_.policy, facts, BudgetUsed());
+    if (decision.reason == Reason::kGrant && head_.method == "POST") {
+      state_ = State::kCheckingGit;
+      http::Continue(head_, client_);
+      head_.headers.Remove("expect");
+    } else if (!decision.permitted() && MayBeReadWithoutBody()) {
+      state_ = State::kAwaitingEnd;
+    } else {
+      Apply(facts, decision);
+    }
+  }
+
+ private:
+  // In the first two nothing is decided yet, and nothing has gone out.
+  enum class State { kAwaitingEnd, kCheckingGit, kConnecting, kRelaying, kDone };
+
+  struct OriginSide final : http::ResponseReceiver {
+    explicit OriginSide(Exchange& exchange) : self(exchange) {}
+    void OnHead(http::ResponseHead&& head) override { self.OnResponseHead(head); }
+    void OnBody(std::string_view data) override { self.OnResponseBody(data); }
+    void OnEnd(const http::Headers& trailers) override { self.OnResponseEnd(trailers); }
+    void OnDrain() override { self.client_.Pause(false); }
+    void OnAbort(const Error& error) override { self.OnOriginFailed(error); }
+    Exchange& self;
+  };
+
+  // Deciding.
+
+  RequestFacts Facts() const {
+    RequestFacts facts = FactsOf(destination_.host, destination_.port, head_);
+    facts.git_fetch &= !not_git_;
+    return facts;
+  }
+
+  Subject SubjectOf(const RequestFacts& facts) const {
+    return {"request", &facts, destination_.tls, &swaps_};
+  }
+
+  uint64_t BudgetUsed() { return context_.budget.Used(context_.loop.now()); }
+
+  // HTTP/2 can end a request with an empty frame after its head.
+  bool MayBeReadWithoutBody() const {
+    return head_.version == http::Version::kHttp2 && head_.has_body &&
+           head_.content_length.value_or(0) == 0 && IsReadMethod(head_.method);
+  }
+
+  void Decide() {
+    if (const auto refusal = CheckPreconditions()) return Refuse(*refusal);
+    const RequestFacts facts = Facts();
+    Apply(facts, Judge(*context_.policy, facts, BudgetUsed()));
+  }
+
+  void Apply(RequestFacts facts, const Decision& decision) {
+    if (!decision.permitted()) return Refuse({decision.reason, Explain(*context_.policy, facts, decision)});
+    swaps_ = context_.unsealer.Swap(head_, destination_, WallNow());
+    facts.path = head_.path();  // The swap may have moved the target.
+    if (swaps_.refusal) return Refuse(*swaps_.refusal);
+    if (const auto refusal = Admit(SubjectOf(facts), decision.reason)) {
+      state_ = State::kDone;
+      return SendRefusal(client_, *refusal);
+    }
+    if (decision.reason == Reason::kRead) context_.budget.Spend(facts.head_bytes, context_.loop.now());
+    head_bytes_ = facts.head_bytes;
+    if (head_.method != "GET" || !EqualsIgnoringCase(head_.upgrade, "websocket")) head_.upgrade.clear();
+    if (head_.authority.empty()) head_.authority = destination_.host.Bracketed();
+    if (!swaps_.credentials.empty()) {
+      LimitEncodings(head_.headers);
+      filter_.emplace(swaps_.Forms(), client_);
+    }
+    Connect();
+  }
+
+  void Refuse(const Refusal& refusal) {
+    state_ = State::kDone;
+    const RequestFacts facts = Facts();
+    SendRefusal(client_, RecordRefusal(SubjectOf(facts), refusal));
+  }
+
+  void HoldGitBody(std::string_view data) {
+    if (body_.size() + data.size() > kMaxGitRequestBytes) {
+      not_git_ = true;
+      return Decide();
+    }
+    if (context_.held_bytes + data.size() > kMaxHeldBytes) {
+      return Refuse({Reason::kOverloaded, "Too many large git requests are waiting to be checked."});
+    }
+    body_.append(data);
+    held_ += data.size();
+    context_.held_bytes += data.size();
+  }
+
+  void JudgeAgain() override {
+    if (admitted() && !StillPermitted(Facts())) Cut("policy_changed");
+  }
+
+  void Cut(std::string_view error) override {
+    state_ = State::kDone;
+    StopWaiting();
+    call_.reset();
+    client_.Abort();
+    Conclude(error);
+  }
+
+  // From the client.
+
+  void OnBody(std::string_view data) override {
+    if (state_ == State::kAwaitingEnd) Decide();
+    if (state_ == State::kCheckingGit) {
+      HoldGitBody(data);
+      if (state_ == State::kCheckingGit) return;
+    }
+    if (state_ == State::kConnecting) body_.append(data);
+    if (state_ != State::kRelaying) return;
+    replayable_ = replayable_ && body_.size() + data.size() <= kMaxReplayBytes;
+    if (replayable_) body_.append(data);
+    SendBody(data);
+  }
+
+  void OnEnd(const http::Headers& trailers) override {
+    request_ended_ = true;
+    trailers_ = trailers;
+    if (state_ == State::kRelaying) {
+      call_->End(trailers);
+      if (response_ended_) Finish();
+    } else if (state_ == State::kAwaitingEnd) {
+      head_.has_body = !trailers.empty();
+      Decide();
+    } else if (state_ == State::kCheckingGit) {
+      not_git_ =
+          !trailers.empty() || !IsGitFetchBody(body_, head_.headers.Get("content-encoding").value_or(""));
+      Decide();
+    }
+  }
+
+  void OnDrain() override {
+    if (state_ == State::kRelaying) OnResponseBody("");
+  }
+
+  void OnAbort(const Error& error) override {
+    if (state_ == State::kDone) return;
+    if (error.kind != Error::kInvalid) return Cut("client_closed");
+    const Refusal refusal{Reason::kMalformedRequest, error.message};
+    StopWaiting();
+    attempts_ == 0 ? Refuse(refusal) : FailAfterSending(refusal, "malformed_request");
+  }
+
+  // To the origin.
+
+  void Connect() {
+    state_ = State::kConnecting;
+    client_.Pause(head_.has_body);
+    // Without TLS there is no way to ask, so the origin gets the version that the client chose.
+    const bool cleartext_http2 = !destination_.tls && head_.version == http::Version::kHttp2;
+    context_.pool.Acquire(OriginFor(!head_.upgrade.empty() ? Origin::Speaks::kHttp1
+                                    : cleartext_http2      ? Origin::Speaks::kHttp2
+                                                           : Origin::Speaks::kHttp),
+                          *this);
+  }
+
+  void OnConnection(OriginPool::Connection& connection) override {
+    state_ = State::kRelaying;
+    ++attempts_;
+    reused_ = connection.reused;
+    address_ = connection.address;
+    outcome_.address = connection.address_text;
+    outcome_.bytes_out = head_bytes_;
+    call_ = connection.http->Start(head_, origin_side_);
+    client_.Pause(false);
+    SendBody(body_);
+    if (body_.size() > kMaxReplayBytes) StopReplay();
+    if (request_ended_) call_->End(trailers_);
+  }
+
+  void OnNoConnection(const Refusal& refusal) override {
+    attempts_ == 0 ? Refuse(refusal) : FailAfterSending(refusal, "origin_closed");
+  }
+
+  void SendBody(std::string_view data) {
+    outcome_.bytes_out += data.size();
+    call_->Write(data);
+    if (call_->congested()) client_.Pause(true);
+  }
+
+  void StopReplay() {
+    replayable_ = false;
+    std::string().swap(body_);
+  }
+
+  // From the origin.
+
+  void OnResponseHead(http::ResponseHead& head) {
+    StopReplay();
+    const bool tunnel = head.status == 101;
+    if (tunnel && !EqualsIgnoringCase(head.upgrade, "websocket")) {
+      return FailAfterSending(
+          {Reason::kOriginUnreachable, "The origin switched to a protocol other than WebSocket."},
+          "origin_closed");
+    }
+    if (const Result<> filtered = filter_ ? filter_->FilterHead(head) : Result<>(); !filtered) {
+      return FailAfterSending(
+          {Reason::kUnmaskableResponse,
+           "The response could hide the credential that was sent: " + filtered.error().message},
+          "unmaskable_response");
+    }
+    if (head.status >= 200 || tunnel) outcome_.status = head.status;
+    if (tunnel) {
+      request_ended_ = false;
+      const RequestFacts facts = Facts();
+      context_.audit.Note("open", SubjectOf(facts));
+    }
+    client_.SendHead(head);
+    // An origin can send informational heads without end.
+    if (client_.congested()) call_->Pause(true);
+  }
+
+  void OnResponseBody(std::string_view data) {
+    outcome_.bytes_in += data.size();
+    if (!filter_) {
+      client_.Write(data);
+    } else if (!filter_->Feed(data)) {
+      return Cut("unmaskable_response");
+    }
+    call_->Pause(client_.congested());
+    if (response_trailers_ && !(filter_ && filter_->backlogged())) EndResponse();
+  }
+
+  void OnResponseEnd(const http::Headers& trailers) {
+    response_trailers_ = trailers;
+    if (!filter_ || !filter_->backlogged()) EndResponse();
+  }
+
+  void EndResponse() {
+    http::Headers trailers = *std::exchange(response_trailers_, std::nullopt);
+    if (filter_) {
+      if (!filter_->Finish()) return Cut("origin_closed");
+      filter_->FilterFields(trailers);
+    }
+    client_.End(trailers);
+    response_ended_ = true;
+    if (outcome_.status != 101 || request_ended_) Finish();
+  }
+
+  void Finish() {
+    state_ = State::kDone;
+    Conclude();
+  }
+
+  // A request is sent again only if that can't repeat an action: the origin says that it did nothing, or it
+  // is a read and met a kept connection that the origin had just closed.
+  void OnOriginFailed(const Error& error) {
+    const bool harmless = reused_ && !head_.has_body && IsReadMethod(head_.method) &&
+                          !Facts().method_override && error.kind != Error::kInvalid;
+    if (replayable_ && attempts_ < kMaxAttempts && (harmless || call_->refused())) {
+      call_.reset();
+      return Connect();
+    }
+    FailAfterSending(
+        {Reason::kOriginUnreachable, fmt::format("{}: {}.", destination_.host.text(), error.message)},
+        "origin_closed");
+  }
+
+  // The record keeps its "allow", since the origin may have seen the request.
+  void FailAfterSending(const Refusal& refusal, std::string_view error) {
+    if (outcome_.status == 0) {
+      outcome_.status = StatusOf(refusal);
+      SendRefusal(client_, refusal);
+    }
+    Cut(error);
+  }
+
+  http::RequestHead head_;
+  http::Responder& client_;
+  State state_ = State::kAwaitingEnd;
+  std::string body_;  // What has yet to be sent, or may have to be sent again.
+  http::Headers trailers_;
+  std::optional<http::Headers> response_trailers_;  // The origin has finished, and the filter has not.
+  std::optional<ResponseFilter> filter_;
+  uint64_t head_bytes_ = 0;
+  size_t held_ = 0;
+  int attempts_ = 0;
+  bool not_git_ = false;
+  bool request_ended_ = false;
+  bool response_ended_ = false;
+  bool replayable_ = true;
+  bool reused_ = false;
+  OriginSide origin_side_{*this};
+  std::unique_ptr<http::Call> call_;
+};
+
+}  // namespace
+
+std::unique_ptr<http::Receiver> StartExchange(FlowContext& context, Destination destination,
+                                              http::RequestHead&& head, http::Responder& client) {
+  auto exchange = std::make_unique<Exchange>(context, std::move(destination), std::move(head), client);
+  exchange->Begin();
+  return exchange;
+}
+
+}  // namespace nimbus::egress

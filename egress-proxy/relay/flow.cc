@@ -1,0 +1,102 @@
+#include "egress-proxy/relay/flow.h"
+
+#include <algorithm>
+
+#include "common/http/server.h"
+
+namespace nimbus::egress {
+namespace {
+
+Refusal AuditUnavailable() {
+  return {Reason::kAuditUnavailable,
+          "The audit log cannot keep a record of it, so nothing leaves the sandbox."};
+}
+
+}  // namespace
+
+Flow::Flow(FlowContext& context, Destination destination)
+    : context_(context),
+      destination_(std::move(destination)),
+      place_(context.flows.insert(context.flows.end(), this)),
+      start_(context.loop.now()) {}
+
+Flow::~Flow() {
+  Conclude("client_closed");
+  context_.flows.erase(place_);
+}
+
+std::optional<Refusal> Flow::CheckPreconditions() const {
+  if (!context_.policy)
+    return Refusal{Reason::kNoPolicy, "The proxy has no policy, so nothing leaves the sandbox."};
+  if (context_.flows.size() > kMaxFlows) {
+    return Refusal{Reason::kOverloaded,
+                   fmt::format("{} requests and tunnels are under way already.", kMaxFlows)};
+  }
+  if (destination_.contradiction) return Mismatch(destination_);
+  return std::nullopt;
+}
+
+std::optional<Refusal> Flow::Admit(const Subject& subject, Reason reason) {
+  outcome_.reason = reason;
+  ticket_ = context_.audit.Reserve(subject, reason);
+  if (ticket_) return std::nullopt;
+  context_.metrics.Count({Reason::kAuditUnavailable}, 0);
+  return AuditUnavailable();
+}
+
+Refusal Flow::RecordRefusal(const Subject& subject, Refusal refusal) {
+  if (!ticket_) return egress::RecordRefusal(context_, subject, std::move(refusal));
+  outcome_ = {refusal.reason, subject.type == "request" ? StatusOf(refusal) : 0};
+  Conclude();
+  return refusal;
+}
+
+void Flow::Conclude(std::string_view error) {
+  if (!ticket_) return;
+  const AddressGuard& guard = context_.dialer.guard();
+  outcome_.private_address =
+      address_ && !guard.allow_private.empty() && !guard.MayDial(*address_, /*trusted=*/false);
+  outcome_.error = error;
+  outcome_.duration = context_.loop.now() - start_;
+  context_.audit.Commit(*std::exchange(ticket_, std::nullopt), outcome_);
+  context_.metrics.Count(outcome_, swaps_.credentials.size());
+}
+
+bool Flow::StillPermitted(const RequestFacts& facts) const {
+  if (!context_.policy) return false;
+  const Reason reason = Judge(*context_.policy, facts).reason;
+  // Its head has gone out already, so size and budget no longer matter.
+  if (!Permits(reason) && reason != Reason::kReadTooLarge && reason != Reason::kReadBudget) return false;
+  if (outcome_.reason == Reason::kAllowedHost && reason != Reason::kAllowedHost &&
+      (!address_ || !context_.dialer.guard().MayDial(*address_, /*trusted=*/false))) {
+    return false;
+  }
+  return std::ranges::all_of(
+      swaps_.credentials, [&](const auto& used) { return context_.unsealer.StillHolds(used, destination_); });
+}
+
+Origin Flow::OriginFor(Origin::Speaks speaks) const {
+  return {destination_.host, destination_.port, destination_.tls, outcome_.reason == Reason::kAllowedHost,
+          speaks};
+}
+
+Refusal RecordRefusal(FlowContext& context, const Subject& subject, Refusal refusal) {
+  std::optional<AuditLog::Ticket> ticket = context.audit.Reserve(subject, refusal.reason);
+  if (!ticket && refusal.reason != Reason::kNoPolicy) refusal = AuditUnavailable();
+  const Outcome outcome{refusal.reason, subject.type == "request" ? StatusOf(refusal) : 0};
+  if (ticket) context.audit.Commit(std::move(*ticket), outcome);
+  context.metrics.Count(outcome, 0);
+  return refusal;
+}
+
+void SendRefusal(http::Responder& responder, const Refusal& refusal) {
+  const std::string_view name = NameOf(refusal.reason);
+  http::Headers headers{
+      {"Nimbus-Egress-Reason", name}, {"X-Content-Type-Options", "nosniff"}, {"Cache-Control", "no-store"}};
+  if (refusal.reason == Reason::kReadBudget) headers.Add("Retry-After", "60");
+  http::Reply(responder, StatusOf(refusal), "text/plain; charset=utf-8",
+              fmt::format("The Nimbus egress proxy stopped this request ({}).\n{}\n", name, refusal.text),
+              std::move(headers));
+}
+
+}  // namespace nimbus::egress

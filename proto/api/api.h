@@ -1,0 +1,103 @@
+// The control plane's HTTP API. openapi.yaml describes it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/base/crypto.h"
+#include "proto/namespace/workload.h"
+
+namespace nimbus::api {
+
+// On events, logs and audit: the `offset` at which the next call goes on.
+inline constexpr std::string_view kNextOffsetHeader = "Nimbus-Next-Offset";
+// On audit: the public key that verifies the records, in hex.
+inline constexpr std::string_view kAuditKeyHeader = "Nimbus-Audit-Key";
+// On a request, asks for 102 responses that say in the same header what is being done.
+inline constexpr std::string_view kProgressHeader = "Nimbus-Progress";
+// What the gateway routes on.
+inline constexpr std::string_view kSandboxIdHeader = "E2b-Sandbox-Id";
+inline constexpr std::string_view kSandboxPortHeader = "E2b-Sandbox-Port";
+
+inline constexpr Duration kMaxTtl = std::chrono::hours(24 * 365);
+
+enum class State { kProvisioning, kRunning, kUnhealthy, kTerminating, kTerminated };
+inline constexpr std::array kLiveStates = {State::kProvisioning, State::kRunning, State::kUnhealthy,
+                                           State::kTerminating};
+std::string_view Name(State state);
+Result<State> ParseState(std::string_view name);
+
+// What an API key may do. Written "admin", "auditor" or "namespace:NAME".
+struct Role {
+  enum Kind { kAdmin, kAuditor, kNamespace };
+
+  Kind kind = kAuditor;
+  std::string name_space;
+};
+std::string Name(const Role& role);
+Result<Role> ParseRole(std::string_view text);
+
+// The body that creates a key.
+struct KeyRequest {
+  Role role;
+  std::string name;
+};
+KeyRequest ReadKeyRequest(const Node& object);
+
+using Labels = std::map<std::string, std::string>;
+Labels ReadLabels(const Node& object);
+
+// The body of GetOrCreate.
+struct Claim {
+  Environment env;
+  std::map<std::string, Secret> secrets;
+  Labels labels;
+  std::optional<Duration> ttl;
+};
+Claim ReadClaim(const Node& object);
+std::string Encode(const Claim& claim);
+
+// The body that sets a secret.
+Secret ReadSecretValue(const Node& object);
+std::string EncodeSecretValue(const Secret& secret);
+
+struct Service {
+  std::optional<uint16_t> port;
+  std::string preview_url;
+};
+
+struct Sandbox {
+  std::string id;
+  std::string name_space;
+  std::string key;
+  int64_t generation = 0;
+  int64_t revision = 0;
+  State state = State::kProvisioning;
+  bool from_pool = false;
+  std::string provider;
+  std::string access_token;  // Empty for an auditor, as are the preview URLs.
+  std::map<std::string, Service> services;
+  Labels labels;
+  int64_t policy_version = 0;
+  // RFC 3339. The last two may be empty.
+  std::string created_at;
+  std::string expires_at;
+  std::string ended_at;
+  std::string termination_reason;
+  std::string termination_message;
+};
+Sandbox ReadSandbox(const Node& object);
+Json ToJson(const Sandbox& sandbox);
+
+// Safe in a URL's path as it stands.
+Result<> CheckKey(std::string_view key);
+
+// {"code": 404, "error": "not_found", "message": "..."}
+std::string EncodeError(int status, std::string_view message);
+
+}  // namespace nimbus::api

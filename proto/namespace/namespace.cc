@@ -1,0 +1,124 @@
+#include "proto/namespace/namespace.h"
+
+#include "common/base/json.h"
+#include "common/base/text.h"
+#include "proto/reader/document.h"
+#include "proto/reader/units.h"
+
+namespace nimbus {
+namespace {
+
+constexpr size_t kMaxCredentials = 64;
+constexpr uint64_t kMiB = 1 << 20;
+
+std::optional<uint64_t> ReadSize(const Node& node, uint64_t least) {
+  const auto size = node.As(ParseQuantity);
+  if (size && *size < least) {
+    node.Reject(fmt::format("{} is {}, and the least is {}", Quoted(node.String()), FormatBytes(*size),
+                            FormatQuantity(least)));
+  }
+  return size;
+}
+
+Resources ReadResources(const Node& node) {
+  node.Keys({"cpu", "memory", "pids", "disk"});
+  Resources resources;
+  resources.millicores = node["cpu"].As(ParseMillicores).value_or(resources.millicores);
+  if (resources.millicores < 10 || resources.millicores > 1024'000)
+    node["cpu"].Reject("it must be from 10m to 1024");
+  resources.memory_bytes = ReadSize(node["memory"], 16 * kMiB).value_or(resources.memory_bytes);
+  resources.pids = node["pids"].As(ParseQuantity).value_or(resources.pids);
+  if (resources.pids < 16 || resources.pids > 1 << 22) node["pids"].Reject("it must be from 16 to 4194304");
+  resources.disk_bytes = ReadSize(node["disk"], 16 * kMiB);
+  return resources;
+}
+
+std::optional<Duration> ReadPositiveDuration(const Node& node) {
+  const auto duration = node.As(ParseDuration);
+  if (duration == Duration()) node.Reject("it must be above zero; leave the key out for no limit");
+  return duration;
+}
+
+WarmPool ReadWarmPool(const Node& node) {
+  constexpr int kLargest = 100000;
+  node.Keys({"minSize", "maxSize", "maxAge"});
+  WarmPool pool{.min_size = static_cast<int>(node["minSize"].Integer(0, kLargest))};
+  pool.max_size = static_cast<int>(node["maxSize"].Integer(0, kLargest, pool.min_size));
+  if (pool.max_size < pool.min_size)
+    node["maxSize"].Reject(fmt::format("it is below minSize, {}", pool.min_size));
+  pool.max_age = ReadPositiveDuration(node["maxAge"]);
+  return pool;
+}
+
+Namespace ReadNamespace(const Node& root) {
+  root.Required().Keys({"name", "imageRepository", "services", "healthCheck", "resources", "warmPool",
+                        "lifetime", "envVars", "allowedHosts", "credentials", "egress", "$schema"});
+  Namespace spec;
+  spec.name = root["name"].String();
+  if (root["name"] && !IsName(spec.name)) {
+    root["name"].Reject(
+        fmt::format("{} is not 1 to 63 lower-case letters, digits, '-' and '_'", Quoted(spec.name)));
+  }
+  spec.image_repository = Trim(root["imageRepository"].String(kBaseImage));
+  if (spec.image_repository.empty()) root["imageRepository"].Reject("name an image, or leave the key out");
+  spec.workload = ReadWorkload(root);
+  spec.resources = ReadResources(root["resources"]);
+  if (const Node pool = root["warmPool"]) spec.warm_pool = ReadWarmPool(pool);
+  const Node lifetime = root["lifetime"];
+  lifetime.Keys({"ttl", "idleTimeout"});
+  spec.lifetime = {ReadPositiveDuration(lifetime["ttl"]), ReadPositiveDuration(lifetime["idleTimeout"])};
+  spec.policy = ReadPolicy(root);
+  for (const auto& [name, entry] : root["credentials"].Entries(kMaxCredentials)) {
+    if (!IsVariableName(name)) entry.Reject("a credential is named as its variable: letters, digits and '_'");
+    if (spec.workload.env.contains(name)) entry.Reject("envVars sets this variable too");
+    spec.credentials[name] = ReadCredentialScope(entry);
+  }
+  return spec;
+}
+
+}  // namespace
+
+Result<Namespace> ParseNamespace(const Json& document) {
+  return ReadJson(document, [](const Node& root) {
+    Namespace spec = ReadNamespace(root);
+    root["name"].Required();
+    return spec;
+  });
+}
+
+Result<Policy> ParsePolicy(const Json& document) {
+  return ReadJson(document, [](const Node& root) { return ReadNamespace(root).policy; });
+}
+
+Result<Namespace> LoadNamespace(const std::string& path) {
+  return Within("cannot load " + path, LoadDocument(path).and_then(ParseNamespace));
+}
+
+Result<Policy> LoadPolicy(const std::string& path) {
+  return Within("cannot load " + path, LoadDocument(path).and_then(ParsePolicy));
+}
+
+Json ToJson(const Namespace& spec) {
+  Json json = ToJson(spec.workload);
+  json.update(ToJson(spec.policy));
+  json["name"] = spec.name;
+  json["imageRepository"] = spec.image_repository;
+  const uint64_t millicores = spec.resources.millicores;
+  json["resources"] = {
+      {"cpu", millicores % 1000 == 0 ? std::to_string(millicores / 1000) : fmt::format("{}m", millicores)},
+      {"memory", FormatQuantity(spec.resources.memory_bytes)},
+      {"pids", spec.resources.pids}};
+  if (spec.resources.disk_bytes) json["resources"]["disk"] = FormatQuantity(*spec.resources.disk_bytes);
+  if (const auto& pool = spec.warm_pool) {
+    json["warmPool"] = {{"minSize", pool->min_size}, {"maxSize", pool->max_size}};
+    if (pool->max_age) json["warmPool"]["maxAge"] = FormatDuration(*pool->max_age);
+  }
+  if (spec.lifetime.ttl) json["lifetime"]["ttl"] = FormatDuration(*spec.lifetime.ttl);
+  if (spec.lifetime.idle_timeout)
+    json["lifetime"]["idleTimeout"] = FormatDuration(*spec.lifetime.idle_timeout);
+  json["credentials"] = Json::object();
+  for (const auto& [name, scope] : spec.credentials) json["credentials"][name] = ToJson(scope);
+  return json;
+}
+
+}  // namespace nimbus

@@ -1,0 +1,57 @@
+// A namespace: all that a product team declares about its sandboxes. namespace.schema.json describes it.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "proto/namespace/workload.h"
+#include "proto/policy/policy.h"
+#include "proto/policy/seal.h"
+
+namespace nimbus {
+
+inline constexpr std::string_view kBaseImage = "sandbox-base";
+
+struct Resources {
+  uint64_t millicores = 1000;
+  uint64_t memory_bytes = uint64_t{1} << 30;
+  uint64_t pids = 1024;
+  std::optional<uint64_t> disk_bytes;
+};
+
+struct WarmPool {
+  int min_size = 0;
+  int max_size = 0;
+  std::optional<Duration> max_age;
+};
+
+struct Lifetime {
+  std::optional<Duration> ttl;
+  std::optional<Duration> idle_timeout;
+};
+
+struct Namespace {
+  std::string name;
+  std::string image_repository{kBaseImage};
+  Workload workload;
+  Resources resources;
+  std::optional<WarmPool> warm_pool;
+  Lifetime lifetime;
+  Policy policy;
+  std::map<std::string, CredentialScope> credentials;
+};
+
+// These check form alone. Whether a provider can honour the result is for the control plane to say.
+Result<Namespace> ParseNamespace(const Json& document);
+Result<Namespace> LoadNamespace(const std::string& path);
+
+// A policy alone, or the policy of a whole namespace.
+Result<Policy> ParsePolicy(const Json& document);
+Result<Policy> LoadPolicy(const std::string& path);
+
+// The normal form, with every default filled in. ParseNamespace reads it back.
+Json ToJson(const Namespace& spec);
+
+}  // namespace nimbus

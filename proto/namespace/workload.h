@@ -1,0 +1,77 @@
+// What sandboxd runs: the `services`, `healthCheck` and `envVars` keys of a namespace.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/base/clock.h"
+#include "proto/reader/reader.h"
+
+namespace nimbus {
+
+// Ports inside a sandbox that belong to Nimbus.
+inline constexpr uint16_t kSandboxdPort = 49983;
+inline constexpr uint16_t kProxyTransparentPort = 15001;
+inline constexpr uint16_t kProxyAdminPort = 15002;
+inline constexpr uint16_t kProxyDnsPort = 15053;
+
+constexpr bool IsReservedPort(uint16_t port) {
+  return port == kSandboxdPort || port == kProxyTransparentPort || port == kProxyAdminPort ||
+         port == kProxyDnsPort;
+}
+
+using Environment = std::map<std::string, std::string>;
+
+struct ServiceSpec {
+  enum class Restart { kAlways, kOnFailure, kNever };
+  enum class StartOn { kWarm, kClaim };
+
+  std::string name;
+  std::vector<std::string> command;
+  std::optional<uint16_t> port;
+  Environment env;
+  std::string working_dir;  // Empty for the image's.
+  std::string user;         // Empty for the image's.
+  Restart restart = Restart::kAlways;
+  std::vector<std::string> after;
+  StartOn start_on = StartOn::kWarm;
+  Duration stop_grace_period = std::chrono::seconds(10);
+};
+
+struct HealthCheck {
+  enum class Kind { kHttp, kTcp, kExec };
+
+  Kind kind = Kind::kHttp;
+  std::string service;  // The one that a failure restarts: portName, the owner of port, or exec.service.
+  uint16_t port = 0;
+  std::string path = "/";
+  std::vector<std::string> command;
+  Duration interval = std::chrono::seconds(10);
+  Duration timeout = std::chrono::seconds(2);
+  int failure_threshold = 3;
+  Duration start_period = std::chrono::seconds(30);
+};
+
+struct Workload {
+  std::vector<ServiceSpec> services;  // Each stands behind all that it names in `after`.
+  std::optional<HealthCheck> health_check;
+  Environment env;
+};
+
+// Reads the three keys from an object that may hold others.
+Workload ReadWorkload(const Node& object);
+Environment ReadEnvironment(const Node& object);
+
+// An object of the three keys.
+Json ToJson(const Workload& workload);
+
+// Letters, digits and underscores, not beginning with a digit.
+bool IsVariableName(std::string_view name);
+
+// 1 to 63 lower-case letters, digits, '-' and '_', beginning with a letter or digit. Safe in a path or URL.
+bool IsName(std::string_view name);
+
+}  // namespace nimbus

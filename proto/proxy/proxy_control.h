@@ -1,0 +1,53 @@
+// What passes between the control plane and the proxy of one sandbox. docs/egress-proxy.md has the routes.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/base/crypto.h"
+#include "proto/policy/policy.h"
+
+namespace nimbus {
+
+// The name on the certificate of the proxy's admin listener. The proxy mints no leaf for it for a workload.
+inline constexpr std::string_view kProxyAdminHost = "admin.egress-proxy.invalid";
+
+// A proxy that exits with this code is not to be restarted.
+inline constexpr int kProxyStayDownCode = 99;
+
+// The public half of a proxy's keys, to be pinned before the workload starts.
+struct ProxyIdentity {
+  std::string ca_pem;
+  std::string seal_key;   // 32 raw bytes.
+  std::string audit_key;  // 32 raw bytes.
+};
+
+// Reads ca.pem, seal.pub and audit.pub from a proxy's state folder.
+Result<ProxyIdentity> LoadProxyIdentity(const std::string& state_dir);
+
+// A .pub file: 64 hex digits and a line end.
+Result<std::string> LoadPublicKey(const std::string& path);
+
+// Each credential's current seal, by name; nothing for one that is revoked.
+using CurrentSeals = std::map<std::string, std::optional<std::string>, std::less<>>;
+CurrentSeals ReadCurrentSeals(const Node& object);
+
+struct PolicyUpdate {
+  std::string sandbox;
+  uint64_t version = 0;  // Only rises.
+  Policy policy;
+  CurrentSeals seals;
+};
+
+// The body of PUT /v1/policy.
+std::string SignPolicyUpdate(const PolicyUpdate& update, const SigningKey& control_key);
+Result<PolicyUpdate> OpenPolicyUpdate(std::string_view envelope, std::string_view control_public_key);
+
+// The bearer token for one proxy's admin listener: a signature, so the proxy stores no secret to check it.
+std::string MakeAdminToken(std::string_view sandbox, const SigningKey& control_key);
+bool IsAdminToken(std::string_view token, std::string_view sandbox, std::string_view control_public_key);
+
+}  // namespace nimbus

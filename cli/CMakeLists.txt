@@ -9,7 +9,7 @@ nimbus_binary(nimbus
   SOURCES admin_commands.cc audit_commands.cc audit_source.cc file_commands.cc input.cc
           main.cc namespace_commands.cc output.cc policy_commands.cc provider_commands.cc
           run_commands.cc sandbox_commands.cc serve_command.cc simulate_command.cc
-          watch_commands.cc
+          watch_commands.cc commands.h
   USES cli_client_files plane_server plane_simulator cli_single_run egress_analysis proto_policy_file)
 
 # What every sandbox has at /.nimbus.

@@ -1,26 +1,37 @@
+nimbus_library(egress_limits SOURCES limits.h)
+
 # Decisions and parsers. None of these does I/O.
-nimbus_library(egress_judge SOURCES judge/address_guard.cc judge/destination.cc judge/judge.cc judge/reason.cc USES proto_policy)
+nimbus_library(egress_judge
+  SOURCES judge/address_guard.cc judge/destination.cc judge/git_fetch.cc judge/judge.cc judge/read_budget.h
+          judge/reason.cc
+  USES egress_limits common_inflater proto_policy)
 nimbus_library(egress_check SOURCES analysis/check.cc USES egress_judge)
-nimbus_library(egress_inspect SOURCES intercept/dns.cc judge/git_fetch.cc intercept/sniff.cc USES proto_host common_inflater)
+nimbus_library(egress_inspect SOURCES intercept/dns.cc intercept/sniff.cc USES egress_limits proto_host)
 nimbus_library(egress_credentials
-  SOURCES credentials/masker.cc credentials/response_filter.cc credentials/unsealer.cc USES egress_judge egress_inspect proto_proxy common_loop)
+  SOURCES credentials/masker.cc credentials/response_filter.cc credentials/unsealer.cc
+  USES egress_judge proto_proxy)
 nimbus_library(egress_record SOURCES audit/audit_record.cc USES egress_credentials PACKAGES libcrypto)
 nimbus_library(egress_analysis
   SOURCES analysis/diff.cc analysis/filter.cc analysis/lint.cc analysis/open_hosts.cc analysis/record.cc
           analysis/replay.cc analysis/report.cc analysis/suggest.cc analysis/summary.cc analysis/verify.cc
-  USES egress_check egress_record common_html)
+  USES egress_check egress_record common_html proto_namespace)
 
-nimbus_library(egress_audit SOURCES audit/audit_file.cc audit/audit_log.cc audit/audit_slots.cc USES egress_record)
-nimbus_library(egress_keys SOURCES intercept/authority.cc intercept/interceptor.cc state.cc USES proto_proxy common_tls)
+nimbus_library(egress_audit
+  SOURCES audit/audit_file.cc audit/audit_log.cc audit/audit_slots.cc USES egress_record common_loop)
+nimbus_library(egress_keys
+  SOURCES intercept/authority.cc intercept/interceptor.cc state.cc USES egress_limits proto_proxy common_tls)
 nimbus_library(egress_origins
   SOURCES origin/dialer.cc origin/origin_pool.cc origin/resolver.cc
-  USES egress_judge proto_proxy common_http common_http2 common_tls PACKAGES libcares)
+  USES egress_judge proto_proxy common_http2 common_tls PACKAGES libcares)
 nimbus_library(egress_relay
-  SOURCES intercept/dns_listener.cc relay/exchange.cc relay/flow.cc relay/metrics.cc proxy.cc relay/session.cc relay/tunnel.cc
-  USES egress_audit egress_keys egress_origins common_metrics)
+  SOURCES intercept/dns_listener.cc proxy.cc relay/exchange.cc relay/flow.cc relay/metrics.cc relay/session.cc
+          relay/tunnel.cc
+  USES egress_audit egress_inspect egress_keys egress_origins common_metrics)
 
 nimbus_binary(egress-proxy SOURCES admin.cc main.cc policy_source.cc serve.cc USES egress_relay proto_namespace)
 
 nimbus_test(egress_test
-  SOURCES intercept/authority_test.cc intercept/inspect_test.cc judge/judge_test.cc USES egress_check egress_credentials egress_keys)
-nimbus_test(analysis_test SOURCES analysis/log_test.cc analysis/policy_test.cc USES egress_analysis proto_namespace)
+  SOURCES intercept/authority_test.cc intercept/inspect_test.cc judge/judge_test.cc
+  USES egress_check egress_credentials egress_inspect egress_keys common_testing)
+nimbus_test(analysis_test
+  SOURCES analysis/log_test.cc analysis/policy_test.cc USES egress_analysis common_testing)

@@ -11,5 +11,5 @@ nimbus_library(proto_daemon SOURCES daemon/daemon.cc daemon/daemon_files.cc daem
 nimbus_library(proto_json_text SOURCES reader/json_text.cc USES proto_reader)
 nimbus_library(proto_api SOURCES api/api.cc USES proto_policy proto_workload)
 
-nimbus_test(proto_test SOURCES policy/host_test.cc namespace/namespace_test.cc USES proto_namespace)
+nimbus_test(proto_test SOURCES policy/host_test.cc namespace/namespace_test.cc USES proto_namespace common_testing)
 nimbus_test(proto_daemon_test SOURCES daemon/daemon_test.cc USES proto_daemon)

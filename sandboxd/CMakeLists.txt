@@ -3,11 +3,11 @@ nimbus_library(sandboxd_system
   USES common_loop proto_daemon PACKAGES libcgroup)
 nimbus_library(sandboxd_process
   SOURCES events.cc process/commands.cc process/diagnosis.cc process/job.cc process/keeper.cc process/monitor.cc
-          process/output_log.cc process/pipes.cc process/settings.cc process/tree.cc
+          process/output_log.cc process/pipes.cc process/settings.cc process/tree.cc notifier.h
   USES sandboxd_system)
 nimbus_library(sandboxd_supervision
   SOURCES supervision/health.cc supervision/policy.cc supervision/probe.cc supervision/service.cc
-          supervision/supervisor.cc
+          supervision/supervisor.cc supervision/context.h
   USES sandboxd_process common_http)
 nimbus_library(sandboxd_decoders SOURCES files/multipart.cc USES common_inflater)
 
@@ -15,14 +15,14 @@ nimbus_library(sandboxd_decoders SOURCES files/multipart.cc USES common_inflater
 find_library(LIBARCHIVE_STATIC libarchive.a REQUIRED)
 nimbus_library(sandboxd_files
   SOURCES files/errand.cc files/operations.cc files/pack.cc files/unpack.cc files/upload.cc files/watcher.cc
-          files/watchers.cc
+          files/watchers.cc files/archive.h files/libarchive.h
   USES sandboxd_process ${LIBARCHIVE_STATIC} PACKAGES libzstd libacl)
 
 nimbus_library(sandboxd_trust SOURCES trust.cc trust_formats.cc USES proto_workload PACKAGES libmd)
 nimbus_library(sandboxd_api
   SOURCES sandbox.cc api/call.cc api/connect_stream.cc api/file_routes.cc api/filesystem_routes.cc api/forward.cc
           api/metrics.cc api/process_routes.cc api/router.cc api/wire.cc api/workload_routes.cc
-          api/workspace_routes.cc
+          api/workspace_routes.cc api/routes.h
   USES sandboxd_supervision sandboxd_files sandboxd_decoders sandboxd_trust common_metrics)
 nimbus_binary(sandboxd SOURCES main.cc USES sandboxd_api)
 

@@ -2,12 +2,25 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "common/base/clock.h"
 #include "common/base/result.h"
 #include "controlplane/decisions/routing.h"
+#include "proto/proxy/network_flags.h"
 
 namespace nimbus {
+
+// What the operator decides.
+struct ProviderOptions {
+  std::string spec = "local";  // KIND[:TARGET][,SETTING=VALUE]...
+  std::string data_dir;
+  NetworkFlags network;
+  std::vector<std::string> image_dirs;  // Where oci: images may be.
+  bool ends_with_process = false;       // Sandboxes end when this process does, however it ends.
+  // Tells our sandboxes from those of others who use the engine. Any text, the same for all replicas.
+  std::string owner;
+};
 
 // KIND[:TARGET][,SETTING=VALUE]..., the value of --provider. docs/providers.md explains the settings.
 struct ProviderSpec {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "controlplane/providers/provider.h"
 #include "controlplane/providers/provider_spec.h"
-#include "controlplane/providers/providers.h"
 
 namespace nimbus::docker {
 

@@ -8,7 +8,9 @@ nimbus_library(egress_judge
 nimbus_library(egress_check SOURCES analysis/check.cc USES egress_judge)
 nimbus_library(egress_inspect SOURCES intercept/dns.cc intercept/sniff.cc USES egress_limits proto_host)
 nimbus_library(egress_credentials
-  SOURCES credentials/masker.cc credentials/response_filter.cc credentials/unsealer.cc
+  SOURCES credentials/body_masker.cc credentials/compressed_check.cc credentials/encoding.cc credentials/masker.cc
+          credentials/response_filter.cc credentials/secret_finder.cc credentials/spelling.cc
+          credentials/unsealer.cc credentials/websocket_masker.cc
   USES egress_judge proto_proxy)
 nimbus_library(egress_record SOURCES audit/audit_record.cc USES egress_credentials PACKAGES libcrypto)
 nimbus_library(egress_analysis
@@ -31,7 +33,8 @@ nimbus_library(egress_relay
 nimbus_binary(egress-proxy SOURCES admin.cc main.cc policy_source.cc serve.cc USES egress_relay proto_namespace)
 
 nimbus_test(egress_test
-  SOURCES intercept/authority_test.cc intercept/inspect_test.cc judge/judge_test.cc
+  SOURCES credentials/masker_test.cc credentials/response_filter_test.cc intercept/authority_test.cc
+          intercept/inspect_test.cc judge/judge_test.cc
   USES egress_check egress_credentials egress_inspect egress_keys common_testing)
 nimbus_test(analysis_test
   SOURCES analysis/log_test.cc analysis/policy_test.cc USES egress_analysis common_testing)

@@ -15,6 +15,8 @@ inline constexpr size_t kMaxGitRequestBytes = 8 << 20;
 inline constexpr size_t kMaxHeldBytes = 64 << 20;  // Of all git requests waiting to be checked.
 inline constexpr size_t kMaxReplayBytes = 64 << 10;
 inline constexpr size_t kMaxSealsPerRequest = 16;
+inline constexpr size_t kMaxDecodedMessageBytes = 4 << 20;  // As gRPC's own clients allow.
+inline constexpr size_t kCompressedHoldBytes = 256 << 10;   // Four times the longest spelling of a secret.
 inline constexpr size_t kMaxSpoolBytes = 64 << 20;
 inline constexpr size_t kLongestRefusedPath = 2048;  // In its record. A refusal costs a workload nothing.
 

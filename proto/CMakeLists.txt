@@ -2,12 +2,14 @@ nimbus_library(proto_reader SOURCES reader/reader.cc reader/units.cc USES common
 nimbus_library(proto_workload SOURCES namespace/workload.cc USES proto_reader)
 nimbus_library(proto_host SOURCES policy/host.cc USES common_base PACKAGES libidn2 libpsl)
 nimbus_library(proto_policy SOURCES policy/policy.cc policy/seal.cc USES proto_host proto_reader common_http_message)
-nimbus_library(proto_namespace SOURCES reader/document.cc namespace/namespace.cc USES proto_policy proto_workload PACKAGES yaml-cpp)
+nimbus_library(proto_namespace
+  SOURCES reader/document.cc namespace/namespace.cc USES proto_policy proto_workload PACKAGES yaml-cpp)
 nimbus_library(proto_policy_file SOURCES namespace/policy_file.cc USES proto_namespace)
 nimbus_library(proto_proxy SOURCES proxy/network_flags.cc proxy/proxy_control.cc USES proto_policy)
 
 nimbus_library(proto_connect SOURCES daemon/connect.cc USES proto_reader PACKAGES stringencoders)
-nimbus_library(proto_daemon SOURCES daemon/daemon.cc daemon/daemon_files.cc daemon/daemon_process.cc USES proto_connect proto_workload)
+nimbus_library(proto_daemon
+  SOURCES daemon/daemon.cc daemon/daemon_files.cc daemon/daemon_process.cc USES proto_connect proto_workload)
 nimbus_library(proto_json_text SOURCES reader/json_text.cc USES proto_reader)
 nimbus_library(proto_api SOURCES api/api.cc USES proto_policy proto_workload)
 

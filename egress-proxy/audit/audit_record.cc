@@ -64,7 +64,7 @@ void AppendSubject(std::string& out, const Subject& subject, uint64_t policy_ver
   for (size_t i = 0; subject.swaps != nullptr && i < subject.swaps->credentials.size(); ++i) {
     if (i > 0) out += ',';
     AppendString(out,
-                 std::string_view(subject.swaps->credentials[i]->credential.name).substr(0, longest_path));
+                 std::string_view(subject.swaps->credentials[i]->name).substr(0, longest_path));
   }
   out += ']';
 }

@@ -1,72 +1,60 @@
 #include "egress-proxy/credentials/masker.h"
 
 #include <algorithm>
-#include <cstring>
 
 namespace nimbus::egress {
 namespace {
 
-constexpr size_t kNowhere = std::string_view::npos;
+bool IsControl(char c) { return static_cast<unsigned char>(c) < ' '; }
 
-size_t Search(std::string_view text, std::string_view form, size_t from) {
-  if (text.size() < from + form.size()) return kNowhere;
-  const void* found = memmem(text.data() + from, text.size() - from, form.data(), form.size());
-  return found != nullptr ? static_cast<const char*>(found) - text.data() : kNowhere;
+std::string Overwritten(std::string_view text, const std::vector<Span>& spans) {
+  std::string copy(text);
+  for (const Span& span : spans)
+    std::fill(copy.data() + span.begin, copy.data() + std::min(span.end, copy.size()), '*');
+  return copy;
 }
 
 }  // namespace
 
-bool Masker::Finds(std::string_view text) const {
-  return std::ranges::any_of(forms_,
-                             [&](std::string_view form) { return Search(text, form, 0) != kNowhere; });
-}
-
-size_t Masker::Overwrite(std::string_view text, std::string& copy, size_t boundary) const {
-  size_t end = 0;
-  for (const std::string_view form : forms_) {
-    for (size_t at = Search(text, form, 0); at != kNowhere; at = Search(text, form, at + 1)) {
-      std::fill_n(copy.data() + at, form.size(), '*');
-      if (at <= boundary) end = std::max(end, at + form.size());
-    }
+Masker::Masker(const std::vector<std::string_view>& secrets) {
+  finders_.reserve(secrets.size());
+  for (const std::string_view secret : secrets) {
+    const SecretFinder& finder = finders_.emplace_back(secret);
+    most_held_ = std::max(most_held_, finder.longest() - 1);
   }
-  return end;
 }
 
-std::string Masker::Masked(std::string_view text) const {
-  std::string copy(text);
-  Overwrite(text, copy, 0);
-  return copy;
+std::vector<Span> Masker::Find(std::string_view text, size_t limit) const {
+  std::vector<Span> found;
+  for (const SecretFinder& finder : finders_) finder.Find(text, limit, found);
+  return found;
 }
 
-size_t Masker::OpenEnding(std::string_view text) const {
-  size_t longest = 0;
-  for (const std::string_view form : forms_) {
-    size_t at = text.size() - std::min(text.size(), form.size() - 1);
-    while ((at = text.find(form.front(), at)) != kNowhere && !form.starts_with(text.substr(at))) ++at;
-    if (at != kNowhere) longest = std::max(longest, text.size() - at);
-  }
-  return longest;
-}
+bool Masker::Finds(std::string_view text) const { return !Find(text, text.size()).empty(); }
+
+std::string Masker::Masked(std::string_view text) const { return Overwritten(text, Find(text, text.size())); }
 
 void Masker::Feed(std::string_view data, const Sink& sink) {
-  if (ending_.empty() && !Finds(data)) {
-    const size_t clear = data.size() - OpenEnding(data);
-    ending_ = data.substr(clear);
-    return sink(data.substr(0, clear));
-  }
-  const std::string text = ending_.append(data);
-  std::string masked = text;
-  const size_t open = text.size() - OpenEnding(text);
-  const size_t settled = std::max({open, sent_, Overwrite(text, masked, open)});
-  sink(std::string_view(masked).substr(sent_, settled - sent_));
-  ending_ = text.substr(open);
-  sent_ = settled - open;
+  size_t open = 0;  // How many bytes follow the last control character.
+  while (open < std::min(data.size(), most_held_) && !IsControl(data[data.size() - open - 1])) ++open;
+  if (open == data.size()) open = std::min(open + held_.size(), most_held_);
+  held_.append(data);
+  Release(held_.size() - open, sink);
 }
 
-void Masker::Flush(const Sink& sink) {
-  if (!ending_.empty()) sink(std::string_view(Masked(ending_)).substr(sent_));
-  ending_.clear();
-  sent_ = 0;
+void Masker::Release(size_t count, const Sink& sink) {
+  if (count == 0) return;
+  const std::string_view released = std::string_view(held_).substr(0, count);
+  std::vector<Span> spans = Find(held_, count);
+  if (covered_ > 0) spans.push_back({0, covered_});
+  if (spans.empty()) {
+    sink(released);
+  } else {
+    has_masked_ = true;
+    covered_ = std::max(std::ranges::max(spans, {}, &Span::end).end, count) - count;
+    sink(Overwritten(released, spans));
+  }
+  held_.erase(0, count);
 }
 
 }  // namespace nimbus::egress

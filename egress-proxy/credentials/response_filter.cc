@@ -1,122 +1,172 @@
 #include "egress-proxy/credentials/response_filter.h"
 
+#include <algorithm>
+
 #include "common/base/text.h"
+#include "egress-proxy/limits.h"
 
 namespace nimbus::egress {
 namespace {
 
-bool IsDecodable(std::string_view coding) {
-  return EqualsIgnoringCase(coding, "gzip") || EqualsIgnoringCase(coding, "x-gzip") ||
-         EqualsIgnoringCase(coding, "deflate");
+bool HoldsLinks(std::string_view field) { return http::ListsToken("location,content-location,link,refresh", field); }
+
+std::unique_ptr<BodyMasker> BodyMaskerFor(BodyPlan::Framing framing, Masker& masker, Masker::Sink sink) {
+  switch (framing) {
+    case BodyPlan::Framing::kWebSocket:
+      return MaskWebSocket(masker, std::move(sink));
+    case BodyPlan::Framing::kEnvelopes:
+      return MaskEnvelopes(masker, std::move(sink));
+    case BodyPlan::Framing::kEventStream:
+      return MaskEventStream(masker, std::move(sink));
+    case BodyPlan::Framing::kText:
+      break;
+  }
+  return MaskText(masker, std::move(sink));
 }
 
-// The payload's length, once `header` is the whole header of a WebSocket frame (RFC 6455, section 5.2).
-std::optional<uint64_t> PayloadLength(std::string_view header) {
-  if (header.size() < 2) return std::nullopt;
-  const unsigned code = header[1] & 0x7f;
-  const size_t extended = code == 126 ? 2 : code == 127 ? 8 : 0;
-  if (header.size() < 2 + extended + ((header[1] & 0x80) != 0 ? 4 : 0)) return std::nullopt;
-  uint64_t length = extended == 0 ? code : 0;
-  for (const unsigned char byte : header.substr(2, extended)) length = length << 8 | byte;
-  return length;
+std::string Replaced(std::string_view text, std::string_view secret, std::string_view replacement) {
+  std::vector<Span> spans;
+  SecretFinder(secret).Find(text, text.size(), spans);
+  std::ranges::sort(spans);
+  std::string replaced;
+  size_t done = 0;
+  for (const Span& span : spans) {
+    if (span.begin >= done) replaced.append(text, done, span.begin - done).append(replacement);
+    done = std::max(done, span.end);
+    if (replaced.size() > http::kMaxHeadBytes) return std::string(text);
+  }
+  return replaced.append(text, done);
 }
 
 }  // namespace
 
-void LimitEncodings(http::Headers& request_headers) {
-  for (size_t i = 0; i < request_headers.size(); ++i) {
-    const http::Field field = request_headers[i];
-    const bool grpc = EqualsIgnoringCase(field.name, "grpc-accept-encoding");
-    if (!grpc && !EqualsIgnoringCase(field.name, "accept-encoding")) continue;
-    std::vector<std::string> kept;
-    for (const std::string_view choice : Split(grpc ? "" : field.value, ',')) {
-      const std::string_view coding = Trim(Cut(choice, ';').first);
-      if (IsDecodable(coding) || EqualsIgnoringCase(coding, "identity")) kept.emplace_back(Trim(choice));
-    }
-    request_headers.SetValue(i, kept.empty() ? "identity" : Join(kept, ", "));
-  }
-  request_headers.Remove("sec-websocket-extensions");
-}
+ResponseFilter::ResponseFilter(SentSecrets secrets, std::string_view path, http::Responder& client)
+    : in_query_(std::move(secrets.in_query)), masker_(secrets.all), path_(path), client_(client) {}
 
-ResponseFilter::ResponseFilter(std::vector<std::string_view> forms, http::Sender& client)
-    : masker_(std::move(forms)),
-      client_(client),
-      sink_([this](std::string_view data) { client_.Write(data); }) {}
+// So that a client can follow a redirect or a next page that keeps the query.
+std::string ResponseFilter::WithSealsRestored(std::string_view link) const {
+  std::string restored(link);
+  for (const auto& [secret, seal] : in_query_) restored = Replaced(restored, secret, seal);
+  return restored;
+}
 
 void ResponseFilter::FilterFields(http::Headers& fields) const {
   bool found = false;
-  for (const http::Field field : fields) found |= masker_.Finds(field.name) || masker_.Finds(field.value);
+  for (const auto [name, value] : fields) found |= masker_.Finds(name) || masker_.Finds(value);
   if (!found) return;
   http::Headers masked;
-  for (const http::Field field : fields)
-    masked.AddChecked(masker_.Masked(field.name), masker_.Masked(field.value));
+  for (const auto [name, value] : fields) {
+    const std::string restored = HoldsLinks(name) ? WithSealsRestored(value) : std::string(value);
+    masked.AddChecked(masker_.Masked(name), masker_.Masked(restored));
+  }
   fields = std::move(masked);
 }
 
-Result<> ResponseFilter::FilterHead(http::ResponseHead& head) {
-  FilterFields(head.headers);
+Result<> ResponseFilter::OnHead(http::ResponseHead head) {
+  FilterFields(head.headers);  // First, since an error may quote one.
+  TRY_ASSIGN(plan_, PlanFor(head, path_));
   if (masker_.Finds(head.reason)) head.reason.clear();
-  websocket_ = head.status == 101;
-  if (websocket_) head.upgrade = "websocket";
-  for (const http::Field field : head.headers) {
-    const bool http_coding = EqualsIgnoringCase(field.name, "content-encoding") && head.has_body;
-    const bool other_coding = EqualsIgnoringCase(field.name, "sec-websocket-extensions") ||
-                              EqualsIgnoringCase(field.name, "grpc-encoding");
-    if ((!http_coding && !other_coding) || field.value.empty() || EqualsIgnoringCase(field.value, "identity"))
-      continue;
-    if (other_coding || inflater_ || !IsDecodable(field.value)) {
-      return Fail(Error::kInvalid, "it has {}: {}", field.name, Quoted(field.value));
-    }
-    inflater_.emplace();
-  }
-  if (inflater_) {
-    head.headers.Remove("content-encoding");
-    head.content_length.reset();
-  }
-  return {};
-}
-
-Result<> ResponseFilter::Feed(std::string_view data) {
-  if (!inflater_) {
-    websocket_ ? FeedFrames(data) : masker_.Feed(data, sink_);
+  if (head.status < 200 && head.status != 101) {
+    client_.SendHead(head);
     return {};
   }
+  if (head.status == 101) head.upgrade = "websocket";
+  head_ = std::move(head);
+  body_ = BodyMaskerFor(plan_.framing, masker_, [this](std::string_view masked) { client_.Write(masked); });
+  // Messages that are passed on decoded change the body's length.
+  if (plan_.framing == BodyPlan::Framing::kEnvelopes && head_->has_body) head_->content_length.reset();
+  if (plan_.compression == BodyPlan::Compression::kKeep) {
+    check_ = std::make_unique<CompressedCheck>(masker_, plan_.may_be_raw_deflate);
+    return {};
+  }
+  if (plan_.compression == BodyPlan::Compression::kDecode) StartDecoding();
+  if (!inflater_ || plan_.live) SendHead();
+  return {};
+}
+
+void ResponseFilter::SendHead() {
+  if (head_) client_.SendHead(*head_);
+  head_.reset();
+}
+
+void ResponseFilter::StartDecoding() {
+  inflater_.emplace(plan_.may_be_raw_deflate);
+  head_->headers.Remove("content-encoding");
+  head_->content_length.reset();
+}
+
+Result<> ResponseFilter::OnBody(std::string_view data) {
   has_input_ |= !data.empty();
-  encoded_.Append(data);
+  if (check_) TRY(check_->Feed(data));
+  if (!check_ && !inflater_ && waiting_.empty()) {
+    while (!data.empty() && !client_.congested()) TRY(body_->Step(data));
+  }
+  waiting_.Append(data);
+  return OnDrain();
+}
+
+Result<> ResponseFilter::OnEnd(const http::Headers& trailers) {
+  trailers_ = trailers;
+  if (check_) check_->Finish();
+  return OnDrain();
+}
+
+Result<> ResponseFilter::OnDrain() {
+  if (!body_ || ended_) return {};
+  if (check_ && check_->found()) {
+    if (!head_ || head_->status == 206) return Fail(Error::kInvalid, "the compressed object holds it");
+    check_.reset();
+    StartDecoding();
+  }
+  return check_ ? PassChecked() : PassMasked();
+}
+
+// The last bytes stay behind, since they may spell the beginning of a secret.
+Result<> ResponseFilter::PassChecked() {
+  const size_t kept = trailers_ ? 0 : kCompressedHoldBytes;
+  if (trailers_ || waiting_.size() > kept) SendHead();
+  while (waiting_.size() > kept) {
+    const std::string_view checked = waiting_.Front().substr(0, waiting_.size() - kept);
+    client_.Write(checked);
+    waiting_.Consume(checked.size());
+  }
+  if (trailers_) End();
+  return {};
+}
+
+Result<> ResponseFilter::PassMasked() {
   char space[Buffer::kBlockSize];
-  while (backlogged() && !client_.congested()) {
-    std::string_view input = encoded_.Front();
-    TRY_ASSIGN(const std::string_view plain, inflater_->Step(input, space));
-    encoded_.Consume(encoded_.Front().size() - input.size());
-    output_waits_ = plain.size() == sizeof space;
-    masker_.Feed(plain, sink_);
-  }
-  return {};
-}
-
-// Nothing may be held past the end of a frame: the origin may be waiting for the answer to it.
-void ResponseFilter::FeedFrames(std::string_view data) {
-  while (!data.empty()) {
-    if (payload_left_ == 0) {
-      frame_header_ += data.front();
-      data.remove_prefix(1);
-      if (const auto length = PayloadLength(frame_header_)) {
-        payload_left_ = *length;
-        client_.Write(std::exchange(frame_header_, {}));
-      }
-      continue;
+  while (!waiting_.empty() || output_waits_) {
+    if (client_.congested()) return {};
+    std::string_view input = waiting_.Front();
+    if (inflater_) {
+      TRY_ASSIGN(const std::string_view plain, inflater_->Step(input, space));
+      output_waits_ = plain.size() == sizeof space;
+      TRY(Mask(plain));
+    } else {
+      TRY(body_->Step(input));
     }
-    const std::string_view payload = data.substr(0, payload_left_);
-    data.remove_prefix(payload.size());
-    masker_.Feed(payload, sink_);
-    if ((payload_left_ -= payload.size()) == 0) masker_.Flush(sink_);
+    waiting_.Consume(waiting_.Front().size() - input.size());
   }
+  if (!trailers_) return {};
+  if (inflater_ && has_input_ && !inflater_->at_end())
+    return Fail(Error::kUnavailable, "the compressed body was cut short");
+  SendHead();
+  TRY(body_->Finish());
+  End();
+  return {};
 }
 
-Result<> ResponseFilter::Finish() {
-  if (has_input_ && !inflater_->at_end()) return Fail(Error::kInvalid, "the compressed body was cut short");
-  masker_.Flush(sink_);
+Result<> ResponseFilter::Mask(std::string_view plain) {
+  SendHead();
+  while (!plain.empty()) TRY(body_->Step(plain));
   return {};
+}
+
+void ResponseFilter::End() {
+  FilterFields(*trailers_);
+  client_.End(*trailers_);
+  ended_ = true;
 }
 
 }  // namespace nimbus::egress

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/base/bytes.h"
 #include "common/base/text.h"
 
 namespace nimbus::egress {
@@ -9,19 +10,21 @@ namespace {
 
 constexpr size_t kNowhere = std::string_view::npos;
 
-std::string Backslashed(std::string_view text, std::string_view special) {
+// What stands around a seal in a header: `Bearer SEAL`, `Token token="SEAL", id=1` or `Key id:SEAL`.
+constexpr std::string_view kSeparators = " \t=\"',;:";
+
+// For the inside of a quoted string.
+std::string Backslashed(std::string_view text) {
   std::string escaped;
-  for (const char c : text) escaped.append(special.find(c) != kNowhere ? "\\" : "").push_back(c);
+  for (const char c : text) {
+    if (c == '"' || c == '\\') escaped += '\\';
+    escaped += c;
+  }
   return escaped;
 }
 
-std::vector<Secret> FormsOf(std::string_view secret) {
-  std::vector<Secret> forms;
-  for (const std::string& form : {std::string(secret), PercentEncode(secret), Backslashed(secret, "\"\\"),
-                                  Backslashed(secret, "\"\\/")}) {
-    if (std::ranges::find(forms, form, &Secret::Reveal) == forms.end()) forms.emplace_back(form);
-  }
-  return forms;
+void AddOnce(std::vector<OpenedSeal>& seals, const OpenedSeal& seal) {
+  if (std::ranges::find(seals, seal) == seals.end()) seals.push_back(seal);
 }
 
 bool IsFor(const Credential& credential, const Destination& destination) {
@@ -54,85 +57,107 @@ class Unsealer::Pass {
       : unsealer_(unsealer), destination_(destination), now_(now) {}
 
   Swaps swaps;
+  std::vector<OpenedSeal> presented;
 
   void SwapHeaders(http::Headers& headers) {
     for (size_t i = 0; i < headers.size(); ++i) {
       const auto [name, value] = headers[i];
-      const bool sealed = value.find(kSealMarker) != kNowhere;
-      if (!sealed && !EqualsIgnoringCase(value.substr(0, 6), "basic ")) continue;
-      const std::string_view token = value.substr(value.rfind(' ') + 1);
-      const auto real = sealed ? Unseal(token, {name, true}) : UnsealBasic(token, {name, true});
-      if (real) headers.SetValue(i, std::string(value.substr(0, value.size() - token.size())).append(*real));
+      if (value.find(kSealMarker) != kNowhere) {
+        headers.SetValue(i, UnsealWords(value, {name, true}));
+      } else if (EqualsIgnoringCase(value.substr(0, 6), "basic ")) {
+        const size_t token = value.rfind(' ') + 1;
+        const auto real = UnsealBasic(value.substr(token), {name, true});
+        if (real) headers.SetValue(i, std::string(value.substr(0, token)).append(*real));
+      }
     }
   }
 
   void SwapQuery(http::RequestHead& head) {
-    if (head.query().find(kSealMarker) == kNowhere) return;
+    if (PercentDecode(head.query()).find(kSealMarker) == kNowhere) return;
     std::vector<std::string> parameters;
     for (const std::string_view parameter : Split(head.query(), '&')) {
       const auto [name, value] = Cut(parameter, '=');
-      const auto real = Unseal(PercentDecode(value), {PercentDecode(name), false});
-      parameters.push_back(real ? fmt::format("{}={}", name, PercentEncode(*real)) : std::string(parameter));
+      const OpenedSeal real = Unseal(PercentDecode(value), {PercentDecode(name), false});
+      if (real) swaps.in_query.push_back({real, std::string(value)});
+      parameters.push_back(real ? fmt::format("{}={}", name, PercentEncode(real->secret.Reveal()))
+                                : std::string(parameter));
     }
     head.target = fmt::format("{}?{}", head.path(), Join(parameters, "&"));
   }
 
  private:
+  std::string UnsealWords(std::string_view value, Place place) {
+    std::string swapped;
+    while (!value.empty()) {
+      swapped += TakeFront(value, value.find_first_not_of(kSeparators));
+      const std::string_view word = TakeFront(value, value.find_first_of(kSeparators));
+      const OpenedSeal real = Unseal(word, place);
+      if (!real) {
+        swapped += word;
+      } else if (swapped.ends_with('"')) {
+        swapped += Backslashed(real->secret.Reveal());
+      } else {
+        swapped += real->secret.Reveal();
+      }
+    }
+    return swapped;
+  }
+
   std::optional<std::string_view> UnsealBasic(std::string_view token, Place place) {
     const std::string pair = DecodeBase64(token).value_or("");
     const auto [user, password] = Cut(pair, ':');
-    const auto real_user = Unseal(user, place);
-    const auto real_password = Unseal(password, place);
+    const OpenedSeal real_user = Unseal(user, place);
+    const OpenedSeal real_password = Unseal(password, place);
     if (!real_user && !real_password) return std::nullopt;
-    const Secret real(fmt::format("{}{}{}", real_user.value_or(user), user.size() < pair.size() ? ":" : "",
-                                  real_password.value_or(password)));
+    const Secret real(fmt::format("{}{}{}", real_user ? real_user->secret.Reveal() : user,
+                                  user.size() < pair.size() ? ":" : "",
+                                  real_password ? real_password->secret.Reveal() : password));
     return swaps.basic_tokens.emplace_back(EncodeBase64(real.Reveal())).Reveal();
   }
 
-  // The secret that takes the place of `token`, if any does.
-  std::optional<std::string_view> Unseal(std::string_view token, Place place) {
+  // The credential whose secret takes the place of `token`, if any does.
+  OpenedSeal Unseal(std::string_view token, Place place) {
     const size_t marker = token.find(kSealMarker);
-    if (marker == kNowhere || swaps.refusal) return std::nullopt;
+    if (marker == kNowhere) return nullptr;
     // Past the limit, what is in no standard place travels on as ciphertext.
-    const Opened presented = ++seals_ <= kMaxSealsPerRequest ? unsealer_.Open(token.substr(marker)) : nullptr;
-    if (!presented) {
-      if (!place.standard()) return std::nullopt;
+    const OpenedSeal opened = ++seals_ <= kMaxSealsPerRequest ? unsealer_.Open(token.substr(marker)) : nullptr;
+    if (!opened) {
+      if (!place.standard()) return nullptr;
       return Refuse(
-          Reason::kCredentialInvalid, nullptr,
+          Reason::kCredentialInvalid,
           fmt::format("The seal in {} does not open: it is damaged, was made for another sandbox, or comes "
                       "after the first {} in the request.",
                       place.name, kMaxSealsPerRequest));
     }
     // The current seal decides everything. The presented one, which anyone could have made, only names it.
-    const Opened current = unsealer_.CurrentFor(presented);
-    const Opened& seal = current ? current : presented;
-    const Credential& credential = seal->credential;
+    const OpenedSeal current = unsealer_.CurrentFor(opened);
+    const OpenedSeal& seal = current ? current : opened;
+    const Credential& credential = *seal;
     const bool own_place = place.BelongsTo(credential.scope);
-    if (!own_place && !place.standard()) return std::nullopt;
+    if (!own_place && !place.standard()) return nullptr;
+    AddOnce(presented, seal);
     if (!current || (credential.expires && *credential.expires <= now_)) {
-      return Refuse(Reason::kCredentialInvalid, seal,
+      return Refuse(Reason::kCredentialInvalid,
                     fmt::format("The credential {} has {}.", Quoted(credential.name),
                                 current ? "expired" : "been revoked"));
     }
     if (!IsFor(credential, destination_)) {
       return Refuse(
-          Reason::kCredentialWrongDestination, seal,
+          Reason::kCredentialWrongDestination,
           fmt::format(
               "The credential {} goes only over HTTPS to its hosts ({}), and this request is for {}://{}:{}.",
               Quoted(credential.name), Join(credential.scope.hosts.ToStrings(), ", "),
               destination_.tls ? "https" : "http", destination_.host.Bracketed(), destination_.port));
     }
     const std::string_view prefix = token.substr(0, marker);
-    if (!own_place || (!prefix.empty() && prefix != presented->credential.scope.prefix)) return std::nullopt;
-    if (std::ranges::find(swaps.credentials, seal) == swaps.credentials.end())
-      swaps.credentials.push_back(seal);
-    return credential.secret.Reveal();
+    if (!own_place || (!prefix.empty() && prefix != opened->scope.prefix)) return nullptr;
+    AddOnce(swaps.credentials, seal);
+    return seal;
   }
 
-  std::nullopt_t Refuse(Reason reason, const Opened& cause, std::string text) {
-    swaps = {Refusal{reason, std::move(text)}};
-    if (cause) swaps.credentials.push_back(cause);
-    return std::nullopt;
+  std::nullptr_t Refuse(Reason reason, std::string text) {
+    if (!swaps.refusal) swaps.refusal = Refusal{reason, std::move(text)};
+    return nullptr;
   }
 
   Unsealer& unsealer_;
@@ -141,42 +166,39 @@ class Unsealer::Pass {
   size_t seals_ = 0;
 };
 
-std::vector<std::string_view> Swaps::Forms() const {
-  std::vector<std::string_view> forms;
-  for (const auto& seal : credentials) {
-    for (const Secret& form : seal->forms) forms.push_back(form.Reveal());
-  }
-  // Without its padding, which an echo may drop or escape.
-  for (const Secret& token : basic_tokens) forms.push_back(Cut(token.Reveal(), '=').first);
-  return forms;
+SentSecrets Swaps::Secrets() const {
+  SentSecrets secrets;
+  for (const OpenedSeal& credential : credentials) secrets.all.push_back(credential->secret.Reveal());
+  // Without its padding, which an echo may drop.
+  for (const Secret& token : basic_tokens) secrets.all.push_back(Cut(token.Reveal(), '=').first);
+  for (const auto& [credential, seal] : in_query) secrets.in_query.push_back({credential->secret.Reveal(), seal});
+  return secrets;
 }
 
-Unsealer::Opened Unsealer::Open(std::string_view seal) {
-  if (const Opened* cached = opened_.Find(seal)) return *cached;
+OpenedSeal Unsealer::Open(std::string_view seal) {
+  if (const OpenedSeal* cached = opened_.Find(seal)) return *cached;
   std::optional<Credential> credential = key_.Open(seal);
   if (!credential) return nullptr;
-  std::vector<Secret> forms = FormsOf(credential->secret.Reveal());
-  return opened_.Put(seal,
-                     std::make_shared<OpenedSeal>(OpenedSeal{std::move(*credential), std::move(forms)}));
+  return opened_.Put(seal, std::make_shared<Credential>(std::move(*credential)));
 }
 
-Unsealer::Opened Unsealer::CurrentFor(const Opened& presented) const {
-  const auto listed = current_.find(presented->credential.name);
+OpenedSeal Unsealer::CurrentFor(const OpenedSeal& presented) const {
+  const auto listed = current_.find(presented->name);
   if (listed != current_.end()) return listed->second;
   return listed_only_ ? nullptr : presented;
 }
 
 Result<> Unsealer::SetCurrent(const CurrentSeals& seals) {
-  std::map<std::string, Opened, std::less<>> current;
+  std::map<std::string, OpenedSeal, std::less<>> current;
   for (const auto& [name, seal] : seals) {
-    Opened& opened = current[name];
+    OpenedSeal& opened = current[name];
     if (!seal) continue;
     opened = Open(std::string_view(*seal).substr(std::min(seal->find(kSealMarker), seal->size())));
     if (!opened)
       return Fail(Error::kInvalid, "the seal of {} does not open with this proxy's key", Quoted(name));
-    if (opened->credential.name != name) {
+    if (opened->name != name) {
       return Fail(Error::kInvalid, "the seal of {} was made for {}", Quoted(name),
-                  Quoted(opened->credential.name));
+                  Quoted(opened->name));
     }
   }
   current_ = std::move(current);
@@ -187,12 +209,20 @@ Swaps Unsealer::Swap(http::RequestHead& head, const Destination& destination, Wa
   Pass pass(*this, destination, now);
   pass.SwapHeaders(head.headers);
   pass.SwapQuery(head);
+  if (pass.swaps.refusal) pass.swaps.credentials = std::move(pass.presented);
   return std::move(pass.swaps);
 }
 
-bool Unsealer::StillHolds(const Opened& used, const Destination& destination) const {
-  const Opened current = CurrentFor(used);
-  return current && IsFor(current->credential, destination);
+std::vector<OpenedSeal> Unsealer::PresentedIn(http::RequestHead head, const Destination& destination) {
+  Pass pass(*this, destination, WallTime());
+  pass.SwapHeaders(head.headers);
+  pass.SwapQuery(head);
+  return std::move(pass.presented);
+}
+
+bool Unsealer::StillHolds(const OpenedSeal& used, const Destination& destination) const {
+  const OpenedSeal current = CurrentFor(used);
+  return current && IsFor(*current, destination);
 }
 
 }  // namespace nimbus::egress

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "common/base/lru.h"
+#include "egress-proxy/credentials/response_filter.h"
 #include "egress-proxy/judge/destination.h"
 #include "egress-proxy/limits.h"
 #include "proto/policy/seal.h"
@@ -13,20 +14,23 @@
 
 namespace nimbus::egress {
 
-struct OpenedSeal {
-  Credential credential;
-  std::vector<Secret> forms;  // The secret as it is, and as URLs and JSON would spell it.
-};
+using OpenedSeal = std::shared_ptr<const Credential>;
 
 // What happened to one request.
 struct Swaps {
+  struct InQuery {
+    OpenedSeal credential;
+    std::string seal;  // As the client wrote it.
+  };
+
   std::optional<Refusal> refusal;  // Then the request must not be sent: it may be half swapped.
-  // Each credential that was swapped in, or that caused the refusal.
-  std::vector<std::shared_ptr<const OpenedSeal>> credentials;
+  // Each credential that was swapped in, or that a refused request presented.
+  std::vector<OpenedSeal> credentials;
   std::vector<Secret> basic_tokens;
+  std::vector<InQuery> in_query;
 
   // All that must not come back. The views last as long as this does.
-  std::vector<std::string_view> Forms() const;
+  SentSecrets Secrets() const;
 };
 
 class Unsealer {
@@ -42,20 +46,22 @@ class Unsealer {
   // `head` is untrusted.
   Swaps Swap(http::RequestHead& head, const Destination& destination, WallTime now);
 
+  // The credentials that a request presents, for the record of one that is refused for another reason.
+  std::vector<OpenedSeal> PresentedIn(http::RequestHead head, const Destination& destination);
+
   // False once a credential has been revoked, or is no longer for that destination.
-  bool StillHolds(const std::shared_ptr<const OpenedSeal>& used, const Destination& destination) const;
+  bool StillHolds(const OpenedSeal& used, const Destination& destination) const;
 
  private:
   class Pass;
-  using Opened = std::shared_ptr<const OpenedSeal>;
 
-  Opened Open(std::string_view seal);
-  Opened CurrentFor(const Opened& presented) const;
+  OpenedSeal Open(std::string_view seal);
+  OpenedSeal CurrentFor(const OpenedSeal& presented) const;
 
   SealKey key_;
   bool listed_only_;
-  Lru<Opened> opened_{kCachedSeals};  // Opening takes longer than all the rest of a request.
-  std::map<std::string, Opened, std::less<>> current_;
+  Lru<OpenedSeal> opened_{kCachedSeals};  // Opening takes longer than all the rest of a request.
+  std::map<std::string, OpenedSeal, std::less<>> current_;
 };
 
 }  // namespace nimbus::egress

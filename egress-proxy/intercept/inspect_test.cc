@@ -5,7 +5,6 @@
 #include <set>
 
 #include "common/testing/random_inputs.h"
-#include "egress-proxy/credentials/masker.h"
 #include "egress-proxy/intercept/dns.h"
 #include "egress-proxy/intercept/sniff.h"
 #include "egress-proxy/judge/git_fetch.h"
@@ -88,38 +87,6 @@ TEST(GitFetch, AnyForeignLineMakesItNoFetch) {
       for (const std::string& extra : foreign) EXPECT_FALSE(IsGitFetchBody(with(extra), "")) << with(extra);
     }
   }
-}
-
-TEST(Masker, HoweverAStreamIsSplitItIsMaskedLikeTheWhole) {
-  RandomInputs random(9);
-  for (int i = 0; i < 5000; ++i) {
-    const std::string one = "a" + random.Text({"a", "b"}, 6), two = "b" + random.Text({"a", "b", "c"}, 3);
-    const std::string text = random.Text({"a", "b", "c", one, two}, 12);
-    std::string expected = text;
-    for (size_t at = 0; at < text.size(); ++at) {
-      for (const std::string& form : {one, two}) {
-        if (text.compare(at, form.size(), form) == 0) expected.replace(at, form.size(), form.size(), '*');
-      }
-    }
-    Masker masker({one, two});
-    std::string streamed;
-    const Masker::Sink sink = [&](std::string_view data) { streamed += data; };
-    for (const std::string_view piece : random.Pieces(text)) masker.Feed(piece, sink);
-    masker.Flush(sink);
-    ASSERT_EQ(streamed, expected) << one << " " << two << " " << text;
-  }
-}
-
-TEST(Masker, HoldsBackOnlyWhatCouldBeginASecret) {
-  Masker masker({"secrets"});
-  std::string out;
-  const auto feed = [&](std::string_view data) {
-    masker.Feed(data, [&](std::string_view piece) { out += piece; });
-    return std::exchange(out, {});
-  };
-  EXPECT_EQ(feed("a sec"), "a ");
-  EXPECT_EQ(feed("ond\n"), "second\n");
-  EXPECT_EQ(feed("secrets"), "*******");
 }
 
 }  // namespace

@@ -87,13 +87,14 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
     if (head_.authority.empty()) head_.authority = destination_.host.Bracketed();
     if (!swaps_.credentials.empty()) {
       LimitEncodings(head_.headers);
-      filter_.emplace(swaps_.Forms(), client_);
+      filter_ = std::make_unique<ResponseFilter>(swaps_.Secrets(), head_.path(), client_);
     }
     Connect();
   }
 
   void Refuse(const Refusal& refusal) {
     state_ = State::kDone;
+    if (swaps_.credentials.empty()) swaps_.credentials = context_.unsealer.PresentedIn(head_, destination_);
     const RequestFacts facts = Facts();
     SendRefusal(client_, RecordRefusal(SubjectOf(facts), refusal));
   }
@@ -155,7 +156,9 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
   }
 
   void OnDrain() override {
-    if (state_ == State::kRelaying) OnResponseBody("");
+    if (state_ != State::kRelaying) return;
+    if (filter_) return AfterFilter(filter_->OnDrain());
+    MatchPace();
   }
 
   void OnAbort(const Error& error) override {
@@ -218,46 +221,52 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
           {Reason::kOriginUnreachable, "The origin switched to a protocol other than WebSocket."},
           "origin_closed");
     }
-    if (const Result<> filtered = filter_ ? filter_->FilterHead(head) : Result<>(); !filtered) {
-      return FailAfterSending(
-          {Reason::kUnmaskableResponse,
-           "The response could hide the credential that was sent: " + filtered.error().message},
-          "unmaskable_response");
+    if (head.status >= 200 || tunnel) origin_status_ = head.status;
+    if (filter_) {
+      AfterFilter(filter_->OnHead(std::move(head)));
+    } else {
+      outcome_.status = origin_status_;
+      client_.SendHead(head);
+      MatchPace();
     }
-    if (head.status >= 200 || tunnel) outcome_.status = head.status;
-    if (tunnel) {
-      request_ended_ = false;
-      const RequestFacts facts = Facts();
-      context_.audit.Note("open", SubjectOf(facts));
-    }
-    client_.SendHead(head);
-    // An origin can send informational heads without end.
-    if (client_.congested()) call_->Pause(true);
+    if (!tunnel || state_ == State::kDone) return;
+    request_ended_ = false;
+    const RequestFacts facts = Facts();
+    context_.audit.Note("open", SubjectOf(facts));
   }
 
   void OnResponseBody(std::string_view data) {
     outcome_.bytes_in += data.size();
-    if (!filter_) {
-      client_.Write(data);
-    } else if (!filter_->Feed(data)) {
-      return Cut("unmaskable_response");
-    }
-    call_->Pause(client_.congested());
-    if (response_trailers_ && !(filter_ && filter_->backlogged())) EndResponse();
+    if (filter_) return AfterFilter(filter_->OnBody(data));
+    client_.Write(data);
+    MatchPace();
   }
 
   void OnResponseEnd(const http::Headers& trailers) {
-    response_trailers_ = trailers;
-    if (!filter_ || !filter_->backlogged()) EndResponse();
+    if (filter_) return AfterFilter(filter_->OnEnd(trailers));
+    client_.End(trailers);
+    AfterResponse();
   }
 
-  void EndResponse() {
-    http::Headers trailers = *std::exchange(response_trailers_, std::nullopt);
-    if (filter_) {
-      if (!filter_->Finish()) return Cut("origin_closed");
-      filter_->FilterFields(trailers);
+  void AfterFilter(const Result<>& filtered) {
+    if (filter_->sent_head()) outcome_.status = origin_status_;
+    if (!filtered && filtered.error().kind != Error::kInvalid) return FailAtOrigin(filtered.error());
+    if (!filtered) {
+      return FailAfterSending(
+          {Reason::kUnmaskableResponse,
+           fmt::format("The response could give away the credential that was sent: {}.", filtered.error().message)},
+          "unmaskable_response");
     }
-    client_.End(trailers);
+    MatchPace();
+    if (filter_->ended()) AfterResponse();
+  }
+
+  // Informational heads count too: an origin can send them without end.
+  void MatchPace() {
+    call_->Pause(client_.congested());
+  }
+
+  void AfterResponse() {
     response_ended_ = true;
     if (outcome_.status != 101 || request_ended_) Finish();
   }
@@ -276,6 +285,10 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
       call_.reset();
       return Connect();
     }
+    FailAtOrigin(error);
+  }
+
+  void FailAtOrigin(const Error& error) {
     FailAfterSending(
         {Reason::kOriginUnreachable, fmt::format("{}: {}.", destination_.host.text(), error.message)},
         "origin_closed");
@@ -295,10 +308,10 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
   State state_ = State::kAwaitingEnd;
   std::string body_;  // What has yet to be sent, or may have to be sent again.
   http::Headers trailers_;
-  std::optional<http::Headers> response_trailers_;  // The origin has finished, and the filter has not.
-  std::optional<ResponseFilter> filter_;
+  std::unique_ptr<ResponseFilter> filter_;
   uint64_t head_bytes_ = 0;
   size_t held_ = 0;
+  int origin_status_ = 0;  // The outcome has it once the client does.
   int attempts_ = 0;
   bool not_git_ = false;
   bool request_ended_ = false;

@@ -1,43 +1,31 @@
-// The input is a secret, a space, and a response that is tried as it is, as gzip and as WebSocket frames.
+// The input is a secret, a space, and a text. However that is split, no occurrence is left in it.
+#include <algorithm>
+
 #include "common/base/text.h"
-#include "egress-proxy/credentials/response_filter.h"
+#include "egress-proxy/credentials/masker.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace nimbus {
-namespace {
-
-struct Client final : http::Sender {
-  void Write(std::string_view data) override { received += data; }
-  void End(const http::Headers& /*trailers*/) override {}
-  bool congested() const override { return received.size() > (1 << 20); }
-  void Pause(bool /*paused*/) override {}
-  void Abort() override {}
-
-  std::string received;
-};
-
-std::string Filter(std::string_view secret, http::ResponseHead head, std::string_view body) {
-  Client client;
-  egress::ResponseFilter filter({secret}, client);
-  bool good = filter.FilterHead(head).has_value();
-  for (const std::string_view piece : Pieces(body)) good = good && filter.Feed(piece);
-  if (good && !filter.backlogged()) std::ignore = filter.Finish();
-  return client.received;
-}
-
-}  // namespace
 
 void Fuzz(std::string_view input) {
-  const auto [secret, body] = Cut(input, ' ');
-  if (secret.empty() || secret.find('*') != secret.npos) return;
-  std::string expected(body);
-  for (size_t at = body.find(secret); at != body.npos; at = body.find(secret, at + 1)) {
+  const auto [secret, text] = Cut(input, ' ');
+  const auto unfit = [](unsigned char c) { return c < ' ' || c == '*'; };
+  if (secret.empty() || std::ranges::any_of(secret, unfit)) return;
+  egress::Masker masker({secret});
+  const std::string whole = masker.Masked(text);
+  std::string streamed;
+  const egress::Masker::Sink sink = [&](std::string_view data) { streamed += data; };
+  for (const std::string_view piece : Pieces(text)) masker.Feed(piece, sink);
+  masker.Flush(sink);
+  Require(streamed == whole, "a stream is masked like the whole");
+  Require(whole.size() == text.size() && whole.find(secret) == whole.npos, "each occurrence is masked");
+  Require(!masker.Finds(whole), "no spelling is left");
+  if (std::ranges::any_of(text, egress::BeginsEscape)) return;
+  std::string expected(text);
+  for (size_t at = text.find(secret); at != text.npos; at = text.find(secret, at + 1)) {
     expected.replace(at, secret.size(), secret.size(), '*');
   }
-  Require(Filter(secret, {}, body) == expected, "each occurrence is masked, and nothing else");
-  Require(Filter(secret, {.headers = {{"Content-Encoding", "gzip"}}}, body).find(secret) == secret.npos,
-          "compression hides no secret");
-  Require(Filter(secret, {.status = 101}, body).size() <= body.size(), "frames keep their size");
+  Require(whole == expected, "nothing else is masked");
 }
 
 }  // namespace nimbus

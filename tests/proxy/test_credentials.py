@@ -10,7 +10,6 @@ import zlib
 import pytest
 
 from support.basics import SANITIZED, binary, memory_kib, wait_for
-from support.clients import Aborted
 from support.proxy import LOOPBACK_IS_PUBLIC, Proxy
 
 SECRET = "sk-live/0123456789+abcdef="
@@ -64,6 +63,29 @@ def test_p24_a_seal_for_elsewhere_or_for_plain_http_is_refused(proxy, origin, st
         assert b'"TOKEN" goes only over HTTPS to its hosts (rw.test)' in response.body
     assert origin.connections == plain.connections == 0
     assert proxy.https("rw.test", origin.port, protocol).get(headers=[("x-own", seal)]).status == 200
+
+
+def test_h4_a_seal_is_swapped_as_any_word_of_its_header_and_when_percent_encoded(proxy, origin):
+    seal = proxy.seal(SECRET, "--query", "key")
+    client = proxy.https("rw.test", origin.port)
+    for form in ["Token token={}", 'Token token="{}"', 'Token token="{}", nonce="7"', "Key id:{}"]:
+        assert client.get(headers=[("authorization", form.format(seal))]).status == 200
+        assert origin.requests[-1].headers["authorization"] == form.format(SECRET)
+    assert client.get("/?key=" + seal.replace("_", "%5F")).status == 200
+    assert origin.requests[-1].target == "/?key=" + urllib.parse.quote(SECRET, safe="")
+    assert client.get(headers=[("authorization", 'Token token="{}"'.format(proxy.seal('a"b')))]).status == 200
+    assert origin.requests[-1].headers["authorization"] == r'Token token="a\"b"'
+
+
+def test_s8_the_record_of_a_refused_request_names_its_credentials(proxy, origin):
+    one, two = proxy.seal(SECRET, "--name", "ONE"), proxy.seal(SECRET, "--name", "TWO")
+    headers = [("authorization", one), ("x-api-key", two)]
+    assert proxy.https("ro.test", origin.port).post("/", b"x", headers).status == 403
+    assert proxy.https("ro.test", origin.port).get("/", headers).status == 403
+    assert origin.connections == 0
+    assert proxy.https("rw.test", origin.port).post("/", b"x", headers).status == 200
+    assert [(record["decision"], record["credentials"]) for record in proxy.decisions(3)] == [
+        ("deny", ["ONE", "TWO"]), ("deny", ["ONE", "TWO"]), ("allow", ["ONE", "TWO"])]
 
 
 def test_a_seal_that_is_damaged_expired_or_from_another_proxy_is_refused(start_proxy, origin, pki, tmp_path):
@@ -151,11 +173,9 @@ def test_an_encoding_that_could_hide_the_secret_is_a_502_only_when_one_was_sent(
         await request.reply(200, SECRET.encode(), [("content-encoding", urllib.parse.unquote(request.path[1:]))])
 
     headers = [("authorization", proxy.seal(SECRET))]
-    for path in ["/br", "/gzip,%20gzip"]:
+    for path in ["/br", "/gzip,%20gzip", "/gzip"]:
         response = proxy.https("rw.test", origin.port).get(path, headers)
         assert response.verdict == (502, "unmaskable_response") and SECRET.encode() not in response.body
-    with pytest.raises(Aborted):
-        proxy.https("rw.test", origin.port).get("/gzip", headers)
     response = proxy.https("rw.test", origin.port).get("/br", [("accept-encoding", "br")])
     assert (response.body, origin.requests[-1].headers["accept-encoding"]) == (SECRET.encode(), "br")
 

@@ -1,0 +1,101 @@
+// Three steps, each on what the one before has left. Most text is skipped because it has no long enough run
+// of the bytes that tokens are made of. A run is read backwards with the shift-and method, which takes the
+// same time for a near miss as for any other text. Where the secret's beginning stands, all of it is compared.
+#include "egress-proxy/credentials/secret_finder.h"
+
+#include <algorithm>
+
+#include "common/base/text.h"
+
+namespace nimbus::egress {
+namespace {
+
+constexpr std::array<bool, 256> kTokenBytes = [] {
+  std::array<bool, 256> bytes{};
+  for (char c = ' '; c <= '~'; ++c) bytes[c] = IsAlphanumeric(c);
+  for (const char c : std::string_view("-_./+=%\\&#;")) bytes[c] = true;
+  return bytes;
+}();
+
+// Only a secret that is full of escapes of its own can be read in more ways than this, for each of its bytes.
+constexpr size_t kMostAttempts = 16;
+
+}  // namespace
+
+SecretFinder::SecretFinder(std::string_view secret)
+    : secret_(secret), beginning_(std::min(secret.size(), kBeginningBytes)), alphabet_(kTokenBytes) {
+  for (const unsigned char byte : secret) alphabet_[byte] = true;
+  for (size_t i = 0; i < beginning_; ++i) places_[static_cast<unsigned char>(secret[i])] |= Progress{1} << i;
+}
+
+void SecretFinder::Find(std::string_view text, size_t limit, std::vector<Span>& found) const {
+  limit = std::min(limit, text.size());
+  const std::string_view beginnings = text.substr(0, limit + beginning_ * kLongestSpelling + kLongestEscape);
+  size_t from = 0;
+  while (const auto run = NextRun(beginnings, from, limit)) {
+    FindInRun(text, *run, limit, found);
+    from = run->end;
+  }
+}
+
+std::optional<Span> SecretFinder::NextRun(std::string_view text, size_t from, size_t limit) const {
+  while (from < limit && from + beginning_ <= text.size()) {
+    size_t end = from + beginning_;
+    size_t begin = end;
+    while (begin > from && MayHold(text[begin - 1])) --begin;
+    if (begin == from) {
+      while (end < text.size() && MayHold(text[end])) ++end;
+      return Span{begin, end};
+    }
+    from = begin;
+  }
+  return std::nullopt;
+}
+
+SecretFinder::Progress SecretFinder::Before(char c, Progress after) const {
+  const Progress last = Progress{1} << (beginning_ - 1);
+  return (after >> 1 | last) & places_[static_cast<unsigned char>(c)];
+}
+
+void SecretFinder::FindInRun(std::string_view text, Span run, size_t limit, std::vector<Span>& found) const {
+  std::array<Progress, 2 * kLongestEscape> recent{};
+  Progress progress = 0;
+  for (size_t at = run.end; at-- > run.begin;) {
+    progress = Before(text[at], progress);
+    if (BeginsEscape(text[at])) {
+      for (const Reading& reading : Readings(text.substr(at, run.end - at))) {
+        Progress escaped = recent[(at + reading.length) % recent.size()];
+        for (size_t i = reading.size; i-- > 0;) escaped = Before(reading.bytes[i], escaped);
+        progress |= escaped;
+      }
+    }
+    recent[at % recent.size()] = progress;
+    if ((progress & 1) == 0 || at >= limit) continue;
+    if (const auto length = LengthAt(text.substr(at, longest()))) found.push_back({at, at + *length});
+  }
+}
+
+// Of the occurrence with which `text` begins. Longer escapes are tried first.
+std::optional<size_t> SecretFinder::LengthAt(std::string_view text) const {
+  struct Attempt {
+    size_t read;
+    size_t matched;
+  };
+  std::vector<Attempt> attempts{{0, 0}};
+  size_t furthest = 0;
+  for (size_t left = kMostAttempts * (secret_.size() + 1); left > 0; --left) {
+    if (attempts.empty()) return std::nullopt;
+    const auto [read, matched] = attempts.back();
+    attempts.pop_back();
+    if (matched == secret_.size()) return read;
+    furthest = std::max(furthest, read);
+    if (read == text.size()) continue;
+    for (const Reading& reading : Readings(text.substr(read))) {
+      if (secret_.substr(matched).starts_with(reading.meaning()))
+        attempts.push_back({read + reading.length, matched + reading.size});
+    }
+  }
+  return furthest;  // In doubt, it is the secret.
+}
+
+}  // namespace nimbus::egress

@@ -14,8 +14,8 @@ nimbus_library(common_tls SOURCES io/tls.cc USES common_loop PACKAGES openssl)
 
 nimbus_library(common_http_message SOURCES http/exchange.h http/message.cc USES common_stream)
 nimbus_library(common_http
-  SOURCES http/http1.h http/http1_client.cc http/http1_parser.cc http/http1_server.cc http/http1_writer.cc
-          http/server.cc
+  SOURCES http/http1.h http/http1_client.cc http/http1_parser.cc http/http1_response_parser.cc
+          http/http1_server.cc http/http1_writer.cc http/server.cc
   USES common_http_message common_loop llhttp)
 nimbus_library(common_fetch SOURCES http/fetch.cc USES common_http common_tls)
 nimbus_library(common_http2

@@ -2,11 +2,12 @@ nimbus_library(egress_limits SOURCES limits.h)
 
 # Decisions and parsers. None of these does I/O.
 nimbus_library(egress_judge
-  SOURCES judge/address_guard.cc judge/destination.cc judge/git_fetch.cc judge/judge.cc judge/read_budget.h
-          judge/reason.cc
-  USES egress_limits common_inflater proto_policy)
+  SOURCES judge/address_guard.cc judge/body_check.cc judge/destination.cc judge/git_fetch.cc judge/judge.cc
+          judge/method_override.cc judge/read_budget.h
+  USES egress_limits common_inflater proto_audit proto_policy)
 nimbus_library(egress_check SOURCES analysis/check.cc USES egress_judge)
-nimbus_library(egress_inspect SOURCES intercept/dns.cc intercept/sniff.cc USES egress_limits proto_host)
+nimbus_library(egress_inspect
+  SOURCES intercept/dns.cc intercept/dns_records.h intercept/sniff.cc USES egress_limits proto_host)
 nimbus_library(egress_credentials
   SOURCES credentials/body_masker.cc credentials/compressed_check.cc credentials/encoding.cc credentials/masker.cc
           credentials/response_filter.cc credentials/secret_finder.cc credentials/spelling.cc
@@ -24,10 +25,10 @@ nimbus_library(egress_keys
   SOURCES intercept/authority.cc intercept/interceptor.cc state.cc USES egress_limits proto_proxy common_tls)
 nimbus_library(egress_origins
   SOURCES origin/dialer.cc origin/origin_pool.cc origin/resolver.cc
-  USES egress_judge proto_proxy common_http2 common_tls PACKAGES libcares)
+  USES egress_inspect egress_judge proto_proxy common_http2 common_tls PACKAGES libcares)
 nimbus_library(egress_relay
-  SOURCES intercept/dns_listener.cc proxy.cc relay/exchange.cc relay/flow.cc relay/metrics.cc relay/session.cc
-          relay/tunnel.cc
+  SOURCES intercept/dns_listener.cc proxy.cc relay/exchange.cc relay/flow.cc relay/metrics.cc
+          relay/record_lookup.cc relay/session.cc relay/tunnel.cc
   USES egress_audit egress_inspect egress_keys egress_origins common_metrics)
 
 nimbus_binary(egress-proxy SOURCES admin.cc main.cc policy_source.cc serve.cc USES egress_relay proto_namespace)

@@ -10,10 +10,13 @@ inline constexpr size_t kMaxClientConnections = 8192;
 inline constexpr size_t kMaxFlows = 2048;  // Requests and tunnels under way.
 inline constexpr size_t kMaxOriginConnections = 4096;
 inline constexpr size_t kMaxDnsConnections = 64;
+inline constexpr size_t kMaxRecordLookups = 64;  // SRV and TXT questions under way.
 
 inline constexpr size_t kMaxGitRequestBytes = 8 << 20;
-inline constexpr size_t kMaxHeldBytes = 64 << 20;  // Of all git requests waiting to be checked.
+inline constexpr size_t kMaxHeldFormBytes = 64 << 10;  // The rest is checked as it passes.
+inline constexpr size_t kMaxHeldBytes = 64 << 20;      // Of all requests waiting to be checked.
 inline constexpr size_t kMaxReplayBytes = 64 << 10;
+inline constexpr size_t kMaxUnreadHintBytes = 512 << 10;  // Informational heads, which HTTP/2 cannot slow.
 inline constexpr size_t kMaxSealsPerRequest = 16;
 inline constexpr size_t kMaxDecodedMessageBytes = 4 << 20;  // As gRPC's own clients allow.
 inline constexpr size_t kCompressedHoldBytes = 256 << 10;   // Four times the longest spelling of a secret.

@@ -30,15 +30,18 @@ std::string DescribePolicy(const Policy& policy, const CurrentSeals& seals) {
   Json digests = Json::object();
   for (const auto& [name, seal] : seals)
     digests[name] = seal ? Json(EncodeHex(Sha256(*seal)).substr(0, 16)) : Json();
-  std::string members = R"(,"seals":)" + DumpJson(digests);
-  AppendText(members, "policySha256", EncodeHex(Sha256(text)));
-  return text.size() <= kLongestInRecord ? members + R"(,"policy":)" + text : members;
+  std::string members;
+  AppendMember(members, audit::kSeals, DumpJson(digests));
+  AppendMember(members, audit::kPolicySha256, EncodeHex(Sha256(text)));
+  if (text.size() <= kLongestInRecord) AppendMember(members, audit::kPolicy, text);
+  return members;
 }
 
 }  // namespace
 
-Proxy::Proxy(Loop& loop, State& state, AuditLog& audit, Unsealer& unsealer, Dialer& dialer, Sockets sockets)
-    : context_{loop, audit, unsealer, dialer}, interceptor_(state.authority) {
+Proxy::Proxy(Loop& loop, State& state, AuditLog& audit, Unsealer& unsealer, Dialer& dialer,
+             const Cidr& synthetic_range, Sockets sockets)
+    : context_{loop, audit, unsealer, dialer}, interceptor_(state.authority), names_(synthetic_range) {
   if (sockets.proxy)
     proxy_listener_.emplace(loop, std::move(sockets.proxy), [this](Fd fd) { AddSession(std::move(fd), {}); });
   if (sockets.transparent) {
@@ -46,11 +49,14 @@ Proxy::Proxy(Loop& loop, State& state, AuditLog& audit, Unsealer& unsealer, Dial
     transparent_listener_.emplace(loop, std::move(sockets.transparent),
                                   [this](Fd fd) { OnTransparentConnection(std::move(fd)); });
   }
-  if (sockets.dns_udp)
-    dns_listener_.emplace(loop, std::move(sockets.dns_udp), std::move(sockets.dns_tcp), names_);
+  if (sockets.dns_udp) {
+    dns_listener_.emplace(loop, std::move(sockets.dns_udp), std::move(sockets.dns_tcp),
+                          std::bind_front(&Proxy::OnDnsQuery, this));
+  }
 }
 
 Proxy::~Proxy() {
+  lookups_.clear();
   sessions_.clear();
   context_.loop.DestroyRetired();
 }
@@ -64,9 +70,26 @@ void Proxy::OnTransparentConnection(Fd fd) {
   AddSession(std::move(fd), {names_.NameAt(original->ip).value_or(HostName(original->ip)), original->port});
 }
 
+void Proxy::OnDnsQuery(std::string_view query, size_t limit, DnsListener::Reply reply) {
+  const std::optional<RecordQuestion> question = RecordQuestionIn(query);
+  if (!question || !context_.policy || !MayLookUp(*context_.policy, question->name))
+    return reply(AnswerDns(query, names_));
+  constexpr size_t kLongestQuestion = 512;
+  auto respond = [query = std::string(query.substr(0, kLongestQuestion)), limit, reply = std::move(reply)](
+                     const DnsAnswer& answer) { reply(AnswerWithRecords(query, answer, limit)); };
+  if (lookups_.size() == kMaxRecordLookups) return respond(DnsAnswer::Failed());
+  const auto place = lookups_.emplace(lookups_.end());
+  *place =
+      std::make_unique<RecordLookup>(context_, *question, [this, place, respond](const DnsAnswer& answer) {
+        respond(answer);
+        context_.loop.Retire(std::move(*place));
+        lookups_.erase(place);
+      });
+}
+
 void Proxy::AddSession(Fd fd, Route route) {
   if (sessions_.size() == kMaxClientConnections) {
-    RecordRefusal(context_, {"tunnel"}, {Reason::kOverloaded, ""});
+    RecordRefusal(context_, {audit::type::kTunnel}, {Reason::kOverloaded, ""});
     return;
   }
   if (!heap_check_.running()) heap_check_.Start(kHeapCheckInterval, kHeapCheckInterval);
@@ -85,8 +108,8 @@ void Proxy::CheckHeap() {
   const struct mallinfo2 heap = mallinfo2();
   if (heap.uordblks + heap.hblkhd <= kMaxHeapBytes) return;
   log::Warning("closing all {} connections, which hold over {} MiB", sessions_.size(), kMaxHeapBytes >> 20);
-  RecordRefusal(context_, {"tunnel"}, {Reason::kOverloaded, ""});
-  for (Flow* flow : context_.flows) flow->Cut("overloaded");
+  RecordRefusal(context_, {audit::type::kTunnel}, {Reason::kOverloaded, ""});
+  for (Flow* flow : context_.flows) flow->Cut(audit::error::kOverloaded);
   sessions_.clear();
   context_.loop.DestroyRetired();
   malloc_trim(0);
@@ -97,15 +120,17 @@ Result<> Proxy::Enforce(uint64_t version, Policy policy, const CurrentSeals& sea
   TRY(context_.unsealer.SetCurrent(seals));
   policy_version_ = version;
   context_.audit.RecordPolicy(version, DescribePolicy(policy, seals));
+  context_.dialer.Deny(policy.denied_hosts);
   context_.policy = std::move(policy);
   for (Flow* flow : context_.flows) flow->JudgeAgain();
+  context_.pool.DropRefused();
   return {};
 }
 
 void Proxy::Close(AuditLog::Ending ending) {
   closed_ = true;
   context_.policy.reset();
-  for (Flow* flow : context_.flows) flow->Cut("proxy_stopped");
+  for (Flow* flow : context_.flows) flow->Cut(audit::error::kProxyStopped);
   context_.audit.Close(ending);
 }
 

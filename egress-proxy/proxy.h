@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "egress-proxy/intercept/dns_listener.h"
+#include "egress-proxy/relay/record_lookup.h"
 #include "egress-proxy/relay/session.h"
 #include "egress-proxy/state.h"
 
@@ -21,7 +22,8 @@ class Proxy {
     Fd dns_tcp;
   };
 
-  Proxy(Loop& loop, State& state, AuditLog& audit, Unsealer& unsealer, Dialer& dialer, Sockets sockets);
+  Proxy(Loop& loop, State& state, AuditLog& audit, Unsealer& unsealer, Dialer& dialer,
+        const Cidr& synthetic_range, Sockets sockets);
   ~Proxy();
 
   // When this returns, whatever the new policy forbids has been cut off. On failure the old one stays.
@@ -37,6 +39,7 @@ class Proxy {
 
  private:
   void OnTransparentConnection(Fd fd);
+  void OnDnsQuery(std::string_view query, size_t limit, DnsListener::Reply reply);
   void AddSession(Fd fd, Route route);
   void CheckHeap();
 
@@ -46,6 +49,7 @@ class Proxy {
   uint64_t policy_version_ = 0;
   bool closed_ = false;
   std::list<std::unique_ptr<Session>> sessions_;
+  std::list<std::unique_ptr<RecordLookup>> lookups_;
   Timer heap_check_{context_.loop, [this] { CheckHeap(); }};
   std::optional<IpPort> transparent_address_;
   std::optional<Acceptor> proxy_listener_;

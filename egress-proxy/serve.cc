@@ -97,6 +97,7 @@ Result<> Serve(ServeOptions options) {
     TRY_ASSIGN(first_policy, FilePolicy::Load(options.policy, options.seals));
   }
   TRY_ASSIGN(NetworkSettings network, LoadNetworkSettings(options.network));
+  const Cidr synthetic_range = network.synthetic_range;
   if (options.run_as) TRY(BecomeUser(*options.run_as, options.mark != 0, options.state_dir));
   // A sandbox does not outlive a power cut, so its keys need not wait for the disk.
   TRY_ASSIGN(State state, State::Open(options.state_dir, managed ? Survives::kCrash : Survives::kPowerLoss));
@@ -122,7 +123,7 @@ Result<> Serve(ServeOptions options) {
   if (managed) audit_options.spool_capacity = kMaxSpoolBytes;
   TRY_ASSIGN(const auto audit, AuditLog::Open(loop, std::move(audit_options), state.seed));
   Unsealer unsealer(state.seed, /*listed_only=*/managed);
-  Proxy proxy(loop, state, *audit, unsealer, *dialer, std::move(sockets));
+  Proxy proxy(loop, state, *audit, unsealer, *dialer, synthetic_range, std::move(sockets));
 
   std::optional<SignedPolicy> control;
   if (managed) {

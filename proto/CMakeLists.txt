@@ -6,6 +6,7 @@ nimbus_library(proto_namespace
   SOURCES reader/document.cc namespace/namespace.cc USES proto_policy proto_workload PACKAGES yaml-cpp)
 nimbus_library(proto_policy_file SOURCES namespace/policy_file.cc USES proto_namespace)
 nimbus_library(proto_proxy SOURCES proxy/network_flags.cc proxy/proxy_control.cc USES proto_policy)
+nimbus_library(proto_audit SOURCES audit/reason.cc audit/record.h)
 
 nimbus_library(proto_connect SOURCES daemon/connect.cc USES proto_reader PACKAGES stringencoders)
 nimbus_library(proto_daemon
@@ -15,3 +16,5 @@ nimbus_library(proto_api SOURCES api/api.cc USES proto_policy proto_workload)
 
 nimbus_test(proto_test SOURCES policy/host_test.cc namespace/namespace_test.cc USES proto_namespace common_testing)
 nimbus_test(proto_daemon_test SOURCES daemon/daemon_test.cc USES proto_daemon)
+nimbus_test(proto_audit_test SOURCES audit/record_test.cc USES proto_audit common_json)
+target_compile_definitions(proto_audit_test PRIVATE NIMBUS_AUDIT_SCHEMA="${CMAKE_CURRENT_SOURCE_DIR}/audit.schema.json")

@@ -41,6 +41,11 @@ class Cidr {
 
   bool Contains(const IpAddress& address) const;
 
+  // The number of its first address. For IPv4 alone.
+  uint32_t first_v4() const { return static_cast<uint64_t>(base_.v4()) >> host_bits() << host_bits(); }
+  bool is_v4() const { return base_.is_v4() && host_bits() <= 32; }
+  unsigned host_bits() const { return 128 - bits_; }
+
  private:
   IpAddress base_;
   unsigned bits_ = 0;

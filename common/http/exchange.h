@@ -86,6 +86,10 @@ class Call : public Sender {
  public:
   // After OnAbort: the server has said that it did not act on the request.
   virtual bool refused() const { return false; }
+  // After OnAbort: it refused because it takes this request only over HTTP/1.1.
+  virtual bool needs_http1() const { return false; }
+  // After OnEnd: false if only the loss of a TLS connection ended the body, which may so have been cut short.
+  virtual bool end_confirmed() const { return true; }
 };
 
 class ClientConnection {

@@ -1,11 +1,11 @@
 #include "common/http/http1.h"
-#include "common/http/http1_parser.h"
+#include "common/http/http1_response_parser.h"
 #include "common/http/http1_writer.h"
 
 namespace nimbus::http {
 namespace {
 
-class Connection final : public ClientConnection, Stream::Listener, Http1Parser::Delegate {
+class Connection final : public ClientConnection, Stream::Listener, Http1ResponseParser::Delegate {
  public:
   Connection(Loop& loop, std::unique_ptr<Stream> stream, ClientEvents events)
       : stream_(std::move(stream)), events_(std::move(events)), report_closed_(loop, [this] {
@@ -47,6 +47,7 @@ class Connection final : public ClientConnection, Stream::Listener, Http1Parser:
       if (connection != nullptr && !std::exchange(ended, true)) connection->EndRequest(trailers);
     }
     void Abort() override { Cancel(); }
+    bool end_confirmed() const override { return confirmed; }
     bool congested() const override { return connection != nullptr && connection->stream_->congested(); }
     void Pause(bool paused) override {
       if (connection != nullptr) connection->stream_->Pause(paused);
@@ -62,6 +63,7 @@ class Connection final : public ClientConnection, Stream::Listener, Http1Parser:
     ResponseReceiver& receiver;
     bool wants_upgrade = false;
     bool ended = false;
+    bool confirmed = true;
   };
 
   void EndRequest(const Headers& trailers) {
@@ -108,6 +110,7 @@ class Connection final : public ClientConnection, Stream::Listener, Http1Parser:
   void OnEnd(const Headers& trailers) override {
     if (call_ == nullptr || informational_) return;
     const bool reusable = reusable_ && call_->ended && parser_.keep_alive() && stream_->queued() == 0;
+    call_->confirmed = !eof_ || stream_->end_confirmed();
     ResponseReceiver& receiver = Detach()->receiver;
     reusable ? stream_->Pause(false) : Close();
     receiver.OnEnd(trailers);
@@ -150,7 +153,7 @@ class Connection final : public ClientConnection, Stream::Listener, Http1Parser:
   std::unique_ptr<Stream> stream_;
   ClientEvents events_;
   Task report_closed_;
-  Http1Parser parser_{Http1Parser::Kind::kResponse, *this};
+  Http1ResponseParser parser_{*this};
   Http1Writer writer_;
   Request* call_ = nullptr;
   bool reusable_ = true;

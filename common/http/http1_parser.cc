@@ -2,21 +2,13 @@
 
 #include <algorithm>
 
+#include "common/base/bytes.h"
 #include "common/base/text.h"
 
 namespace nimbus::http {
 namespace {
 
 Http1Parser& Self(llhttp_t* parser) { return *static_cast<Http1Parser*>(parser->data); }
-
-// Connection can name further fields that are for this hop alone.
-void RemoveListed(std::string_view list, Headers& fields) {
-  for (int count = 0; !list.empty() && count < 16; ++count) {
-    const auto [name, rest] = Cut(list, ',');
-    if (!EqualsIgnoringCase(Trim(name), "te")) fields.Remove(Trim(name));
-    list = rest;
-  }
-}
 
 // Takes "http://host/path" apart.
 Result<> SplitAbsoluteTarget(RequestHead& head) {
@@ -39,9 +31,9 @@ const llhttp_settings_t& Http1Parser::Settings() {
   static const llhttp_settings_t settings = [] {
     llhttp_settings_t made;
     llhttp_settings_init(&made);
-    made.on_url = made.on_status = [](llhttp_t* parser, const char* at, size_t size) {
+    made.on_url = [](llhttp_t* parser, const char* at, size_t size) {
       Http1Parser& self = Self(parser);
-      return self.start_.append(self.original_.substr(at - self.shown_, size)), 0;
+      return self.target_.append(self.original_.substr(at - self.shown_, size)), 0;
     };
     made.on_header_field = [](llhttp_t* parser, const char* at, size_t size) {
       return Self(parser).name_.append(at, size), 0;
@@ -65,18 +57,18 @@ const llhttp_settings_t& Http1Parser::Settings() {
   return settings;
 }
 
-Http1Parser::Http1Parser(Kind kind, Delegate& delegate) : kind_(kind), delegate_(delegate) { Restart(); }
+Http1Parser::Http1Parser(Delegate& delegate) : delegate_(delegate) { Restart(); }
 
 void Http1Parser::Restart() {
-  llhttp_init(&parser_, kind_ == Kind::kRequest ? HTTP_REQUEST : HTTP_RESPONSE, &Settings());
+  llhttp_init(&parser_, HTTP_REQUEST, &Settings());
   parser_.data = this;
   state_ = State::kHead;
   head_complete_ = false;
   last_byte_ = 0;
   line_size_ = lines_ = overhead_ = 0;
-  method_complete_ = kind_ == Kind::kResponse;
+  method_complete_ = false;
   method_.clear();
-  start_.clear();
+  target_.clear();
   framing_ = {};
   if (value_.capacity() > 1024) std::string().swap(value_);
 }
@@ -88,10 +80,10 @@ Result<> Http1Parser::Feed(std::string_view& input) {
   }
   if (input.empty()) return {};
   if (state_ == State::kChunked) return FeedChunked(input);
-  const std::string_view data = state_ == State::kLength ? input.substr(0, remaining_) : input;
-  input.remove_prefix(data.size());
+  const std::string_view data = TakeFront(input, remaining_);
+  remaining_ -= data.size();
   delegate_.OnBody(data);
-  if (state_ == State::kLength && (remaining_ -= data.size()) == 0) Finish();
+  if (remaining_ == 0) Finish();
   return {};
 }
 
@@ -209,7 +201,7 @@ bool Http1Parser::TakeField() {
 Result<RequestHead> Http1Parser::MakeRequestHead() {
   RequestHead head;
   head.method = std::move(method_);
-  head.target = std::move(start_);
+  head.target = std::move(target_);
   head.version = parser_.http_minor == 0 ? Version::kHttp10 : Version::kHttp11;
   if (parser_.method == HTTP_CONNECT) {
     head.target_authority = std::exchange(head.target, "");
@@ -244,35 +236,16 @@ Result<> Http1Parser::DeliverHead() {
   overhead_ = 0;
   llhttp_resume(&parser_);
 
-  bool has_body = framing_.chunked || remaining_ > 0;
-  if (kind_ == Kind::kRequest) {
-    TRY_ASSIGN(RequestHead head, MakeRequestHead());
-    if (has_body && (head.method == "CONNECT" || EqualsIgnoringCase(head.upgrade, "websocket"))) {
-      return Fail(Error::kInvalid, "a request for a tunnel has a body");
-    }
-    head.has_body = has_body;
-    head.content_length = length;
-    delegate_.OnRequestHead(std::move(head));
-  } else {
-    const int status = parser_.status_code;
-    if (status < 100) return Fail(Error::kInvalid, "the status is below 100");
-    has_body = AllowsBody(head_request_, status) && (has_body || !length);
-    if (has_body && !length && !framing_.chunked) {
-      state_ = State::kUntilEof;
-      keep_alive_ = false;
-    }
-    if (!std::ranges::all_of(start_, [](char c) { return c >= ' ' && c < 0x7f; })) start_.clear();
-    delegate_.OnResponseHead({status, std::exchange(fields_, {}), length, has_body,
-                              std::move(framing_.upgrade), std::move(start_)});
+  const bool has_body = framing_.chunked || remaining_ > 0;
+  TRY_ASSIGN(RequestHead head, MakeRequestHead());
+  if (has_body && (head.method == "CONNECT" || EqualsIgnoringCase(head.upgrade, "websocket"))) {
+    return Fail(Error::kInvalid, "a request for a tunnel has a body");
   }
+  head.has_body = has_body;
+  head.content_length = length;
+  delegate_.OnRequestHead(std::move(head));
   if (!has_body) Finish();
   return {};
-}
-
-bool Http1Parser::FinishAtEof() {
-  if (state_ != State::kUntilEof) return false;
-  Finish();
-  return true;
 }
 
 void Http1Parser::Finish() {

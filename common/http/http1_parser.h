@@ -1,4 +1,4 @@
-// Parses untrusted HTTP/1 messages. No I/O: bytes in, events out.
+// Parses untrusted HTTP/1 requests, strictly. No I/O: bytes in, events out.
 //
 // llhttp does the parsing. This adds what it lets through: bare LF, folded lines, empty names, two Host
 // fields, and any Transfer-Encoding but one "chunked" on HTTP/1.1.
@@ -16,12 +16,9 @@ namespace nimbus::http {
 
 class Http1Parser {
  public:
-  enum class Kind { kRequest, kResponse };
-
   class Delegate {
    public:
-    virtual void OnRequestHead(RequestHead&& /*head*/) {}
-    virtual void OnResponseHead(ResponseHead&& /*head*/) {}
+    virtual void OnRequestHead(RequestHead&& head) = 0;
     virtual void OnBody(std::string_view data) = 0;
     virtual void OnEnd(const Headers& trailers) = 0;
 
@@ -29,23 +26,18 @@ class Http1Parser {
     ~Delegate() = default;
   };
 
-  Http1Parser(Kind kind, Delegate& delegate);
+  explicit Http1Parser(Delegate& delegate);
   Http1Parser(const Http1Parser&) = delete;
 
   // Consumes `input` up to the end of one message at most. Errors are final: kExhausted for a head over
   // the limit, and otherwise kInvalid.
   Result<> Feed(std::string_view& input);
 
-  // The peer has closed. True if that ends the body, which is then reported.
-  bool FinishAtEof();
-
-  void set_head_request(bool head_request) { head_request_ = head_request; }
-
   // As of the latest head.
   bool keep_alive() const { return keep_alive_; }
 
  private:
-  enum class State { kHead, kLength, kChunked, kUntilEof };
+  enum class State { kHead, kLength, kChunked };
 
   // What the connection fields of the current head said.
   struct Framing {
@@ -67,11 +59,9 @@ class Http1Parser {
   Failure ParserError() const;
   void Finish();
 
-  Kind kind_;
   Delegate& delegate_;
   llhttp_t parser_{};
   State state_ = State::kHead;
-  bool head_request_ = false;
   bool keep_alive_ = false;
   bool method_complete_ = false;
   bool head_complete_ = false;
@@ -84,7 +74,7 @@ class Http1Parser {
   std::string_view original_;  // The piece of the head being parsed, and where llhttp reads it.
   const char* shown_ = nullptr;
   std::string method_;
-  std::string start_;  // The target or the reason phrase.
+  std::string target_;
   std::string name_;
   std::string value_;
   Framing framing_;

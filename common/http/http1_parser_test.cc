@@ -7,7 +7,7 @@ namespace nimbus::http {
 namespace {
 
 Http1Transcript Requests(const std::vector<std::string_view>& pieces) {
-  return {Http1Parser::Kind::kRequest, pieces};
+  return {Http1Transcript::Kind::kRequest, pieces};
 }
 
 constexpr std::string_view kPipeline =
@@ -49,7 +49,7 @@ TEST(Http1Parser, EndlessTrailersAndEmptyLinesAreCutOff) {
 }
 
 TEST(Http1Parser, AStatusWithoutABodyIgnoresItsLength) {
-  const Http1Transcript responses(Http1Parser::Kind::kResponse,
+  const Http1Transcript responses(Http1Transcript::Kind::kResponse,
                                   {"HTTP/1.1 100 Continue\r\n\r\n"
                                    "HTTP/1.1 304 \r\nContent-Length: 5\r\n\r\n"
                                    "HTTP/1.1 204\r\nContent-Length: 5\r\n\r\n"});

@@ -261,7 +261,7 @@ class Connection final : public ServerConnection, Stream::Listener, Http1Parser:
   std::unique_ptr<Stream> stream_;
   Service& service_;
   std::function<void()> on_closed_;
-  Http1Parser parser_{Http1Parser::Kind::kRequest, *this};
+  Http1Parser parser_{*this};
   Http1Writer writer_;
   Timer timer_{loop_, [this] { OnTimeout(); }};
   Task resume_{loop_, [this] { Resume(); }};

@@ -54,7 +54,8 @@ class Connection final : public ClientConnection, Http2Session {
     void Abort() override {
       if (channel != nullptr) channel->Cancel(NGHTTP2_CANCEL);
     }
-    bool refused() const override { return Link::refused; }
+    bool refused() const override { return reset_code == NGHTTP2_REFUSED_STREAM || needs_http1(); }
+    bool needs_http1() const override { return reset_code == NGHTTP2_HTTP_1_1_REQUIRED; }
 
     bool head_request = false;
   };

@@ -120,6 +120,7 @@ class Connection final : public ServerConnection, Http2Session {
     std::vector<nghttp2_nv>& fields = Fields({{":status", status}}, head.headers);
     Channel& channel = *exchange.channel;
     if (head.status < 200) {
+      channel.CountHint(head.headers.bytes());
       nghttp2_submit_headers(raw(), NGHTTP2_FLAG_NONE, channel.id, nullptr, fields.data(), fields.size(),
                              nullptr);
     } else {

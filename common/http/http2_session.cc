@@ -45,6 +45,15 @@ struct Http2Session::Callbacks {
     return 0;
   }
 
+  static int FrameSent(nghttp2_session* /*raw*/, const nghttp2_frame* frame, void* data) {
+    Channel* channel = frame->hd.type == NGHTTP2_HEADERS ? Self(data).Find(frame->hd.stream_id) : nullptr;
+    if (channel == nullptr || channel->queued_hints == 0 || --channel->queued_hints > 0) return 0;
+    channel->hint_bytes = 0;
+    if (channel->out.empty() && std::exchange(channel->owes_drain, false))
+      Self(data).drained_.push_back(channel->id);
+    return 0;
+  }
+
   static int InvalidFrame(nghttp2_session* /*raw*/, const nghttp2_frame* frame, int code, void* data) {
     Http2Session& self = Self(data);
     if (Channel* channel = self.Find(frame->hd.stream_id)) {
@@ -69,7 +78,7 @@ struct Http2Session::Callbacks {
     Channel* channel = self.Find(id);
     if (channel == nullptr) return 0;
     if (channel->link != nullptr) {
-      channel->link->refused = code == NGHTTP2_REFUSED_STREAM;
+      channel->link->reset_code = code;
       self.Fail(*channel,
                 {fmt::format("the stream was reset: {}", nghttp2_http2_strerror(code)), Error::kUnavailable});
     }
@@ -119,6 +128,7 @@ struct Http2Session::Callbacks {
     nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks, BeginHeaders);
     nghttp2_session_callbacks_set_on_header_callback(callbacks, Header);
     nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, Frame);
+    nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, FrameSent);
     nghttp2_session_callbacks_set_on_invalid_frame_recv_callback(callbacks, InvalidFrame);
     nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, Data);
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, StreamClosed);
@@ -145,9 +155,16 @@ Http2Session::Channel::~Channel() {
 void Http2Session::Channel::Write(std::string_view data) {
   if (!sends_body || out_ended || data.empty()) return;
   out.Append(data);
-  owes_drain |= out.size() >= Stream::kHighWater;
+  owes_drain |= congested();
   if (std::exchange(deferred, false)) nghttp2_session_resume_data(session.raw(), id);
   session.ScheduleSend();
+}
+
+void Http2Session::Channel::CountHint(size_t bytes) {
+  constexpr size_t kBookkeeping = 256;
+  ++queued_hints;
+  hint_bytes += bytes + kBookkeeping;
+  owes_drain |= congested();
 }
 
 void Http2Session::Channel::End(const Headers& trailing) {

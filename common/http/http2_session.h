@@ -27,7 +27,7 @@ class Http2Session : Stream::Listener {
   struct Link {
     Channel* channel = nullptr;
     Receiver* receiver = nullptr;
-    bool refused = false;
+    uint32_t reset_code = NGHTTP2_NO_ERROR;
   };
 
   // One stream. It outlives its exchange until all that was written has been sent.
@@ -37,6 +37,8 @@ class Http2Session : Stream::Listener {
 
     void Write(std::string_view data);
     void End(const Headers& trailing);
+    void CountHint(size_t bytes);
+    bool congested() const { return out.size() + hint_bytes >= Stream::kHighWater; }
     void Pause(bool pause);
     void Cancel(uint32_t code);
     void Unlink();
@@ -51,6 +53,8 @@ class Http2Session : Stream::Listener {
     bool out_ended = false;
     bool deferred = false;
     bool owes_drain = false;
+    size_t queued_hints = 0;  // Informational heads that wait in nghttp2.
+    size_t hint_bytes = 0;
 
     Headers pseudo;  // The block being received.
     Headers fields;
@@ -71,9 +75,7 @@ class Http2Session : Stream::Listener {
     void Write(std::string_view data) override {
       if (channel != nullptr) channel->Write(data);
     }
-    bool congested() const override {
-      return channel != nullptr && channel->out.size() >= Stream::kHighWater;
-    }
+    bool congested() const override { return channel != nullptr && channel->congested(); }
     void Pause(bool paused) override {
       if (channel != nullptr) channel->Pause(paused);
     }

@@ -85,6 +85,14 @@ bool ListsToken(std::string_view list, std::string_view token) {
   return false;
 }
 
+void RemoveListed(std::string_view list, Headers& fields) {
+  for (int count = 0; !list.empty() && count < 16; ++count) {
+    const auto [name, rest] = Cut(list, ',');
+    if (!EqualsIgnoringCase(Trim(name), "te")) fields.Remove(Trim(name));
+    list = rest;
+  }
+}
+
 std::optional<std::string> QueryParameter(std::string_view query, std::string_view name) {
   for (const std::string_view parameter : Split(query, '&')) {
     const auto [key, value] = Cut(parameter, '=');

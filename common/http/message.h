@@ -36,6 +36,7 @@ class Headers {
 
   size_t size() const { return entries_.size(); }
   bool empty() const { return entries_.empty(); }
+  size_t bytes() const { return text_.size(); }  // That it holds in memory.
   Iterator begin() const { return {this, 0}; }
   Iterator end() const { return {this, size()}; }
   Field operator[](size_t index) const {
@@ -103,6 +104,9 @@ bool IsToken(std::string_view text);
 
 // Whether a comma-separated value has `token`, in any case.
 bool ListsToken(std::string_view list, std::string_view token);
+
+// Removes the further fields that the value of Connection names as being for this hop alone.
+void RemoveListed(std::string_view list, Headers& fields);
 
 // The first value of a query parameter, decoded as a form ('+' is a space).
 std::optional<std::string> QueryParameter(std::string_view query, std::string_view name);

@@ -48,6 +48,9 @@ class Stream {
   // Tells the peer that nothing follows what is queued. OnDrain comes when that is done.
   virtual void Shutdown() = 0;
 
+  // After OnEof: false if the protocol has a way to announce the end, and the peer did not use it.
+  virtual bool end_confirmed() const { return true; }
+
   // Both drop what is queued and end all events; allowed inside a callback. After Reset the peer sees an
   // error, never a clean end.
   virtual void Close() = 0;

@@ -7,6 +7,7 @@
 
 #include "common/base/address.h"
 #include "common/base/crypto.h"
+#include "common/base/text.h"
 
 namespace nimbus {
 namespace {
@@ -21,6 +22,15 @@ Openssl<SSL_CTX> NewContext(const SSL_METHOD* method) {
   SSL_CTX_set_ciphersuites(context.get(),
                            "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256");
   return context;
+}
+
+bool ExpectHost(SSL* ssl, const std::string& host) {
+  if (IpAddress::Parse(host)) return X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host.c_str()) == 1;
+  if (SSL_set_tlsext_host_name(ssl, host.c_str()) != 1 || SSL_set1_host(ssl, host.c_str()) != 1) return false;
+  // OpenSSL's wildcard stands for no underscore, where that of curl and of browsers does.
+  const auto [label, parent] = Cut(host, '.');
+  if (label.find('_') == std::string_view::npos || parent.find('.') == std::string_view::npos) return true;
+  return SSL_add1_host(ssl, fmt::format("*.{}", parent).c_str()) == 1;
 }
 
 }  // namespace
@@ -117,12 +127,8 @@ std::unique_ptr<TlsStream> TlsStream::Connect(Loop& loop, std::unique_ptr<Stream
   std::unique_ptr<TlsStream> stream(new TlsStream(loop, std::move(transport), context));
   SSL* ssl = stream->ssl();
   SSL_set_connect_state(ssl);
-  SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-  const bool named =
-      IpAddress::Parse(host)
-          ? X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host.c_str()) == 1
-          : SSL_set_tlsext_host_name(ssl, host.c_str()) == 1 && SSL_set1_host(ssl, host.c_str()) == 1;
-  stream->write_failed_ = !named;  // With no name to check, any certificate would do.
+  SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS | X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
+  stream->write_failed_ = !ExpectHost(ssl, host);  // With no name to check, any certificate would do.
   stream->advance_.Schedule();
   return stream;
 }
@@ -133,6 +139,8 @@ std::string_view TlsStream::alpn() const {
   SSL_get0_alpn_selected(ssl(), &name, &size);
   return Chars(name, size);
 }
+
+bool TlsStream::end_confirmed() const { return (SSL_get_shutdown(ssl()) & SSL_RECEIVED_SHUTDOWN) != 0; }
 
 void TlsStream::Write(std::string_view data) {
   if (closed_ || shutdown_due_) return;

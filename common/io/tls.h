@@ -53,6 +53,7 @@ class TlsStream final : public Stream, private Stream::Listener {
   void Pause(bool paused) override { transport_->Pause(paused); }
   void Unread(std::string_view data) override;
   void Shutdown() override;
+  bool end_confirmed() const override;
   void Close() override;
   void Reset() override;
 

@@ -5,16 +5,21 @@
 #include <vector>
 
 #include "common/http/http1_parser.h"
+#include "common/http/http1_response_parser.h"
 #include "common/http/http1_writer.h"
 
 namespace nimbus::http {
 
-class Http1Transcript final : Http1Parser::Delegate, Stream {
+class Http1Transcript final : Http1Parser::Delegate, Http1ResponseParser::Delegate, Stream {
  public:
-  Http1Transcript(Http1Parser::Kind kind, const std::vector<std::string_view>& pieces) {
-    Http1Parser parser(kind, *this);
+  enum class Kind { kRequest, kResponse };
+
+  Http1Transcript(Kind kind, const std::vector<std::string_view>& pieces) {
+    Http1Parser requests(*this);
+    Http1ResponseParser responses(*this);
     for (std::string_view piece : pieces) {
-      while (!piece.empty() && !failed) failed = !parser.Feed(piece);
+      while (!piece.empty() && !failed)
+        failed = !(kind == Kind::kRequest ? requests.Feed(piece) : responses.Feed(piece));
     }
   }
 

@@ -6,42 +6,24 @@
 
 #include "common/base/json.h"
 #include "common/base/text.h"
-#include "egress-proxy/audit/audit_record.h"
 
 namespace nimbus::egress {
 namespace {
 
-using Member = std::variant<std::monostate, std::string Record::*, uint64_t Record::*, bool Record::*>;
-constexpr std::pair<std::string_view, Member> kMembers[] = {
-    {"time", &Record::time},
-    {"seq", &Record::seq},
-    {"sandbox", &Record::sandbox},
-    {"type", &Record::type},
-    {"method", &Record::method},
-    {"host", &Record::host},
-    {"port", &Record::port},
-    {"path", &Record::path},
-    {"tls", &Record::tls},
-    {"headBytes", &Record::head_bytes},
-    {"decision", &Record::decision},
-    {"reason", &Record::reason},
-    {"status", &Record::status},
-    {"bytesOut", &Record::bytes_out},
-    {"bytesIn", &Record::bytes_in},
-    {"durationMs", &Record::duration_ms},
-    {"prev", &Record::prev},
-    {"body", &Record::body},
-    {"upgrade", &Record::upgrade},
-    {"methodOverride", &Record::method_override},
-    {"gitFetch", &Record::git_fetch},
-    {"private", &Record::private_address},
-    {"error", &Record::error},
-    {"signature", &Record::signature},
-    {"key", &Record::key},
-    {"format", &Record::format},
-    {"managed", &Record::managed},
-    {"final", &Record::final},
-    {"unrecordedRefusals", &Record::unrecorded_refusals}};
+template <typename T>
+using Field = T audit::Record::*;
+
+// Nothing for a member that is not one plain value.
+using Member = std::variant<std::monostate, Field<std::string>, Field<uint64_t>, Field<bool>>;
+
+template <typename T>
+constexpr std::pair<std::string_view, Member> Entry(const audit::Member<T>& member) {
+  if constexpr (std::is_constructible_v<Member, Field<T>>) return {member.name(), member.field()};
+  return {member.name(), {}};
+}
+
+constexpr auto kMembers =
+    std::apply([](const auto&... members) { return std::array{Entry(members)...}; }, audit::kMembers);
 
 // Fills a record straight from the parser's events, since a tree would take three times as long.
 struct Filler {
@@ -54,7 +36,7 @@ struct Filler {
   template <typename T>
   bool Set(T value) {
     if (depth != 1 || member.index() == 0) return depth > 0;
-    const auto* target = std::get_if<T Record::*>(&member);
+    const auto* target = std::get_if<Field<T>>(&member);
     if (target != nullptr) record.** target = std::move(value);
     return target != nullptr;
   }
@@ -69,7 +51,7 @@ struct Filler {
     return true;
   }
   bool string(const std::string& text) {
-    if (depth == 2 && name == "credentials") record.credentials.push_back(text);
+    if (depth == 2 && name == audit::kCredentials.name()) record.credentials.push_back(text);
     return Set(text);
   }
   bool number_unsigned(uint64_t number) { return Set(number); }
@@ -90,11 +72,13 @@ struct Filler {
 
 std::string Record::Authority() const {
   const std::string name = host.find(':') != std::string::npos ? "[" + host + "]" : host;
+  if (is_lookup()) return name;
   return !method.empty() && port == (tls ? 443 : 80) ? name : fmt::format("{}:{}", name, port);
 }
 
 std::string Record::Url() const {
   if (host.empty()) return "(unreadable)";
+  if (is_lookup()) return "dns:" + host;
   const std::string_view scheme = method.empty() ? "tcp" : upgrade ? "ws" : "http";
   return fmt::format("{}{}://{}{}", scheme, tls && !method.empty() ? "s" : "", Authority(), path);
 }
@@ -150,7 +134,7 @@ Result<> RecordReader::TakeLine(std::string_view line) {
                                 : line.starts_with("\xff\xfe") ? "the file is in UTF-16; save it as UTF-8"
                                                                : "it is not a JSON object");
   }
-  Record record{line, lines_};
+  Record record{{}, line, lines_};
   Filler filler{record};
   if (!Json::sax_parse(line, &filler)) {
     if (!filler.syntax_error) return on_bad_line_(lines_, Quoted(filler.name) + " has the wrong type");
@@ -159,7 +143,7 @@ Result<> RecordReader::TakeLine(std::string_view line) {
   }
   const std::optional<WallTime> when = ParseTime(record.time);
   if (!when || record.seq == 0) return on_bad_line_(lines_, "it has no valid time and seq");
-  if (record.format > kAuditFormat) {
+  if (record.format > audit::kFormat) {
     return Refuse(lines_, fmt::format("its format, {}, needs a newer nimbus", record.format));
   }
   record.when = *when;

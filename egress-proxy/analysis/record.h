@@ -11,28 +11,25 @@
 #include "common/base/clock.h"
 #include "common/base/result.h"
 #include "egress-proxy/judge/judge.h"
+#include "proto/audit/record.h"
 
 namespace nimbus::egress {
 
 inline constexpr size_t kMaxRecordBytes = 1 << 20;
 
-// One line. docs/audit.md has the meanings.
-struct Record {
+// One line.
+struct Record : audit::Record {
   std::string_view line;  // Lasts until the next record.
   uint64_t line_number = 0;
   WallTime when;
 
-  std::string time, sandbox, type, prev, signature, key, method, host, path, decision, reason, error;
-  uint64_t seq = 0, format = 0, port = 0, status = 0, head_bytes = 0, bytes_out = 0, bytes_in = 0;
-  uint64_t duration_ms = 0, unrecorded_refusals = 0;
-  bool tls = true, body = false, upgrade = false, method_override = false, git_fetch = false;
-  bool private_address = false, managed = false, final = false;
-  std::vector<std::string> credentials;
-
   // Whether it is of a request or a tunnel that has ended.
   bool decided() const { return !decision.empty(); }
-  bool allowed() const { return decision == "allow"; }
-  bool is_write() const { return !IsReadMethod(method) || body || upgrade || method_override; }
+  bool allowed() const { return decision == audit::kAllow; }
+  bool is_lookup() const { return type == audit::type::kLookup; }
+  bool is_write() const {
+    return !is_lookup() && (!IsReadMethod(method) || body || upgrade || method_override);
+  }
 
   // "POST", or "TCP" for another protocol than HTTP.
   std::string_view verb() const { return method.empty() && !host.empty() ? "TCP" : std::string_view(method); }

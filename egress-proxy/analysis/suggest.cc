@@ -19,6 +19,7 @@ bool CanStandInRule(std::string_view segment) {
 
 std::string Prefix(std::string_view path, size_t depth) {
   std::string prefix;
+  if (!IsPlainPath(path)) return prefix;  // Only a rule without paths matches it.
   for (const std::string_view segment : Split(path.substr(std::min<size_t>(1, path.size())), '/')) {
     if (depth-- == 0 || segment.empty() || !CanStandInRule(segment)) break;
     prefix.append("/").append(segment);
@@ -37,9 +38,7 @@ std::string_view WhyNoRuleMatches(const Record& record) {
   if (record.method.empty()) return "another protocol than HTTP went to it";
   if (record.upgrade) return "a WebSocket went to it";
   if (record.method_override) return "a method override went to it";
-  return NeedsItsHostNamed(record) && !IsPlainPath(record.path)
-             ? "a request to it had a path that no rule can match"
-             : "";
+  return "";
 }
 
 bool WasRefusedByPolicy(const Record& record) {
@@ -91,10 +90,13 @@ Result<> Suggester::Take(const Record& record) {
     return Fail(Error::kInvalid, "line {} allows a request that no proxy would", record.line_number);
   }
   const std::string host = fmt::format("{}:{}", name->Bracketed(), record.port);
-  if (const std::string_view why = WhyNoRuleMatches(record); !why.empty()) {
+  if (record.is_lookup()) {
+    trusted_.emplace(fmt::format("{}:{}", WithoutService(*name).text(), record.port),
+                     "its DNS records were read");
+  } else if (const std::string_view why = WhyNoRuleMatches(record); !why.empty()) {
     trusted_.emplace(host, why);
   } else if (record.git_fetch && IsPlainPath(record.path) &&
-             (record.is_write() || record.reason == "grant")) {
+             (record.is_write() || record.reason == NameOf(Reason::kGrant))) {
     fetched_.insert(host);
   } else if (NeedsItsHostNamed(record)) {
     named_[{host, record.method}].Add(record.path);
@@ -112,7 +114,6 @@ void Suggester::TakeRead(const Record& record, const std::string& host) {
   largest_read_ = std::max(largest_read_, std::max(record.head_bytes, record.bytes_out));
   if (!why_all_reads_.empty()) return;
   reads_[{host, record.method}].Add(record.path);
-  if (!IsPlainPath(record.path)) why_all_reads_ = "no rule can match " + record.Url().substr(0, 300);
   if (reads_.size() > kMostReadRules) why_all_reads_ = "too many hosts were read to list";
 }
 

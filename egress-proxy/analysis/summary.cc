@@ -30,7 +30,8 @@ WallTime PeriodOf(WallTime time, std::chrono::seconds width) {
 
 std::string_view KindOfWrite(const Record& record) {
   if (record.upgrade) return "WebSocket";
-  return record.git_fetch ? "git fetch" : record.verb();
+  // Only the grant looks at the body. Under any other reason it may have held anything.
+  return record.reason == NameOf(Reason::kGrant) ? "git fetch" : record.verb();
 }
 
 std::string DomainOf(const std::string& host) {
@@ -91,7 +92,7 @@ void Summary::Take(const Record& record) {
   first = std::min(first.value_or(record.when), record.when);
   last = std::max(last, record.when);
   sandboxes += record.seq == 1 ? 1 : 0;
-  policy_changes += record.type == "policy" ? 1 : 0;
+  policy_changes += record.type == audit::type::kPolicy ? 1 : 0;
   unrecorded_refusals += record.unrecorded_refusals;
   const bool refused = record.decided() && !record.allowed();
   timeline.Add(record.when, refused ? ReasonNamed(record.reason) : std::nullopt);
@@ -104,6 +105,8 @@ void Summary::Take(const Record& record) {
     credentials.Add({name, host, refused ? record.sandbox : ""}, {1, one.refused});
   if (refused) {
     refusals.Add({record.reason, record.verb(), host}, {1, 1});
+    // Its name went to a name server before its address was refused.
+    if (record.bytes_out > 0) reads.Add({host}, one);
   } else if (record.is_write()) {
     writes.Add({host, KindOfWrite(record)}, one);
     writers.Add({record.sandbox, host}, one);

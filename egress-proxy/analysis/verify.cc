@@ -10,7 +10,8 @@ namespace nimbus::egress {
 namespace {
 
 bool MustBeSigned(std::string_view type) {
-  return type == "start" || type == "policy" || type == "checkpoint" || type == "close";
+  return type == audit::type::kStart || type == audit::type::kPolicy || type == audit::type::kCheckpoint ||
+         type == audit::type::kClose;
 }
 
 std::string Records(uint64_t first, uint64_t last) {
@@ -50,7 +51,7 @@ void Verifier::TakeBadLine(uint64_t line, std::string_view why) {
 void Verifier::Take(const Record& record) {
   Chain& chain = chains_[record.sandbox];
   // Proxies on their own all have the same name, so another key is what shows another one.
-  if (record.type == "start" && record.seq == 1 && chain.highest > 0 && !chain.key.empty() &&
+  if (record.type == audit::type::kStart && record.seq == 1 && chain.highest > 0 && !chain.key.empty() &&
       DecodeHex(record.key) != chain.key) {
     End(std::exchange(chain, {}));
   }
@@ -59,7 +60,7 @@ void Verifier::Take(const Record& record) {
   HashRecord(record.line, chain.hash);
   chain.line = record.line_number;
   chain.managed |= record.managed;
-  chain.closed = record.type == "close" && (record.final || !chain.managed);
+  chain.closed = record.type == audit::type::kClose && (record.final || !chain.managed);
   ++verdict_.records;
   verdict_.last_time = record.time;
 }
@@ -104,13 +105,13 @@ void Verifier::CheckPlace(Chain& chain, const Record& record) {
 
 void Verifier::CheckSignature(Chain& chain, const Record& record) {
   const uint64_t line = record.line_number;
-  if (record.type == "start" && chain.key.empty()) {
+  if (record.type == audit::type::kStart && chain.key.empty()) {
     chain.key = DecodeHex(record.key).value_or("");
     unused_keys_.erase(chain.key);
     if (!keys_.empty() && !keys_.contains(chain.key)) Report(line, "this log is signed with another key");
   }
   // Its start is missing, which has been found already.
-  if (chain.key.empty() && record.type != "start" && chain.seq > 1 && !chain.gaps.empty()) return;
+  if (chain.key.empty() && record.type != audit::type::kStart && chain.seq > 1 && !chain.gaps.empty()) return;
 
   const std::string signature = DecodeBase64(record.signature).value_or("");
   const std::string ending = fmt::format(R"(,"signature":"{}"}})", EncodeBase64(signature));

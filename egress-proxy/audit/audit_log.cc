@@ -14,7 +14,12 @@ constexpr Duration kRetryTime = 250ms;
 constexpr Duration kCheckpointTime = 1s;
 // Always kept free, for a checkpoint and the closing record.
 constexpr size_t kMargin = 4 * kRecordOverhead;
-constexpr std::string_view kFinal = R"(,"final":true)";
+
+bool IsOfType(std::string_view line, std::string_view type) {
+  std::string member;
+  AppendMember(member, audit::kType, type);
+  return line.find(member) != std::string_view::npos;
+}
 
 }  // namespace
 
@@ -39,20 +44,21 @@ Result<> AuditLog::Start() {
   if (!last.empty() && !chain_.Resume(last)) {
     return Fail(Error::kInvalid, "cannot continue {}: its last line is not an audit record", options_.path);
   }
-  const bool was_closed = last.find(R"(,"type":"close")") != std::string::npos;
-  closed_ = was_closed && last.find(kFinal) != std::string::npos;
+  const bool was_closed = IsOfType(last, audit::type::kClose);
+  closed_ = was_closed && last.find(audit::kFinal.opening()) != std::string::npos;
   if (closed_) return {};
 
   std::string members;
-  AppendNumber(members, "format", kAuditFormat);
-  AppendText(members, "key", EncodeHex(chain_.public_key()));
-  if (options_.spool_capacity) members += R"(,"managed":true)";
-  if (!last.empty() && !was_closed) members += R"(,"afterCrash":true)";
-  AppendSigned("start", members);
+  AppendMember(members, audit::kFormatVersion, audit::kFormat);
+  AppendMember(members, audit::kKey, EncodeHex(chain_.public_key()));
+  AppendFlag(members, audit::kManaged, options_.spool_capacity.has_value());
+  AppendFlag(members, audit::kAfterCrash, !last.empty() && !was_closed);
+  AppendSigned(audit::type::kStart, members);
   for (const auto& [slot, text] : slots_.Leftovers()) {
     slots_to_free_.push_back(slot);
-    Append(std::string(text) +
-           R"(,"status":0,"bytesOut":0,"bytesIn":0,"durationMs":0,"error":"proxy_killed")");
+    members = text;
+    AppendResult(members, {.error = audit::error::kProxyKilled});
+    Append(members);
   }
   Flush();
   return {};
@@ -74,8 +80,8 @@ Result<AuditLog::Ticket> AuditLog::MakeTicket(const Subject& subject, Reason rea
     scratch_.clear();
     AppendSubject(scratch_, subject, policy_version_, longest);
   }
-  scratch_.append(Permits(reason) ? R"(,"decision":"allow","reason":")" : R"(,"decision":"deny","reason":")");
-  TRY_ASSIGN(ticket.slot, slots_.Take(scratch_.append(NameOf(reason)) += '"'));
+  AppendDecision(scratch_, reason);
+  TRY_ASSIGN(ticket.slot, slots_.Take(scratch_));
   reserved_ += ticket.subject.size() + kRecordOverhead;
   return ticket;
 }
@@ -91,7 +97,9 @@ std::optional<AuditLog::Ticket> AuditLog::Reserve(const Subject& subject, Reason
 void AuditLog::Commit(Ticket ticket, const Outcome& outcome) {
   reserved_ -= ticket.subject.size() + kRecordOverhead;
   slots_to_free_.push_back(ticket.slot);
-  AppendOutcome(scratch_ = ticket.subject, outcome);
+  scratch_ = ticket.subject;
+  AppendDecision(scratch_, outcome.reason);
+  AppendResult(scratch_, outcome);
   Append(scratch_);
 }
 
@@ -105,7 +113,9 @@ void AuditLog::RecordPolicy(uint64_t version, std::string_view members) {
   policy_version_ = version;
   if (closed_) return;
   // Whatever the room: a narrower policy must take hold even while the log is full.
-  AppendSigned("policy", fmt::format(R"(,"policyVersion":{}{})", version, members));
+  std::string all;
+  AppendMember(all, audit::kPolicyVersion, version);
+  AppendSigned(audit::type::kPolicy, all.append(members));
   Flush();
 }
 
@@ -119,8 +129,8 @@ void AuditLog::Append(std::string_view members) {
 
 void AuditLog::AppendSigned(std::string_view type, std::string_view members) {
   std::string all;
-  AppendText(all, "type", type);
-  if (unrecorded_ > 0) AppendNumber(all, "unrecordedRefusals", std::exchange(unrecorded_, 0));
+  AppendMember(all, audit::kType, type);
+  if (unrecorded_ > 0) AppendMember(all, audit::kUnrecordedRefusals, std::exchange(unrecorded_, 0));
   chain_.Append(unwritten_, WallNow(), all.append(members), /*sign=*/true);
   checkpoint_.Stop();
   flush_now_.Schedule();
@@ -145,7 +155,7 @@ void AuditLog::SetAvailable(const Result<>& result) {
 }
 
 Result<> AuditLog::Reopen() {
-  if (checkpoint_.running()) AppendSigned("checkpoint");
+  if (checkpoint_.running()) AppendSigned(audit::type::kCheckpoint);
   Flush();
   TRY_ASSIGN(file_, AuditFile::Open(options_.path, options_.spool_capacity));
   return file_.MakeRoom(unwritten_.size() + reserved_ + kMargin);
@@ -153,7 +163,9 @@ Result<> AuditLog::Reopen() {
 
 void AuditLog::Close(Ending ending) {
   if (std::exchange(closed_, true)) return;
-  AppendSigned("close", ending == Ending::kSandboxEnded ? kFinal : "");
+  std::string members;
+  AppendFlag(members, audit::kFinal, ending == Ending::kSandboxEnded);
+  AppendSigned(audit::type::kClose, members);
   Flush();
   file_.Sync();
 }

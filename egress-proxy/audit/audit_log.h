@@ -73,7 +73,7 @@ class AuditLog {
   std::vector<size_t> slots_to_free_;
   Task flush_now_{loop_, [this] { Flush(); }};
   Timer flush_later_{loop_, [this] { Flush(); }};
-  Timer checkpoint_{loop_, [this] { AppendSigned("checkpoint"); }};
+  Timer checkpoint_{loop_, [this] { AppendSigned(audit::type::kCheckpoint); }};
   Duration last_flush_{};
   uint64_t policy_version_ = 0;
   uint64_t reserved_ = 0;

@@ -11,8 +11,6 @@
 namespace nimbus::egress {
 namespace {
 
-constexpr std::string_view kSeqStart = R"(","seq":)";
-
 bool IsPlain(char c) { return c >= ' ' && c < 0x7f && c != '"' && c != '\\'; }
 
 void AppendString(std::string& out, std::string_view text) {
@@ -33,62 +31,78 @@ void AppendDigits(std::string& out, uint64_t number) {
   out.append(digits, std::to_chars(digits, std::end(digits), number).ptr - digits);
 }
 
-}  // namespace
-
-void AppendText(std::string& out, std::string_view name, std::string_view text) {
-  AppendString(out.append(",\"").append(name).append("\":"), text);
+// For the proxy's own words, which need no escapes.
+void AppendWord(std::string& out, const audit::Member<std::string>& member, std::string_view word) {
+  out.append(member.opening()) += '"';
+  out.append(word) += '"';
 }
 
-void AppendNumber(std::string& out, std::string_view name, uint64_t number) {
-  AppendDigits(out.append(",\"").append(name).append("\":"), number);
+}  // namespace
+
+void AppendMember(std::string& out, const audit::Member<std::string>& member, std::string_view text) {
+  AppendString(out.append(member.opening()), text);
+}
+
+void AppendMember(std::string& out, const audit::Member<uint64_t>& member, uint64_t number) {
+  AppendDigits(out.append(member.opening()), number);
+}
+
+void AppendMember(std::string& out, const audit::Member<audit::Object>& member, std::string_view json) {
+  out.append(member.opening()).append(json);
+}
+
+void AppendFlag(std::string& out, const audit::Member<bool>& member, bool set) {
+  if (set) out.append(member.opening()).append("true");
 }
 
 void AppendSubject(std::string& out, const Subject& subject, uint64_t policy_version, size_t longest_path) {
   const RequestFacts* facts = subject.facts;
-  out.append(R"(,"type":")").append(subject.type);
-  AppendDigits(out.append(R"(","policyVersion":)"), policy_version);
-  AppendString(out.append(R"(,"method":)"), facts != nullptr ? facts->method.substr(0, longest_path) : "");
-  AppendString(out.append(R"(,"host":)"), facts != nullptr ? std::string_view(facts->host.text()) : "");
-  AppendDigits(out.append(R"(,"port":)"), facts != nullptr ? facts->port : 0);
-  AppendString(out.append(R"(,"path":)"), facts != nullptr ? facts->path.substr(0, longest_path) : "");
-  out.append(subject.tls ? R"(,"tls":true)" : R"(,"tls":false)");
+  AppendWord(out, audit::kType, subject.type);
+  AppendMember(out, audit::kPolicyVersion, policy_version);
+  AppendMember(out, audit::kMethod, facts != nullptr ? facts->method.substr(0, longest_path) : "");
+  AppendMember(out, audit::kHost, facts != nullptr ? std::string_view(facts->host.text()) : "");
+  AppendMember(out, audit::kPort, facts != nullptr ? facts->port : 0);
+  AppendMember(out, audit::kPath, facts != nullptr ? facts->path.substr(0, longest_path) : "");
+  out.append(audit::kTls.opening()).append(subject.tls ? "true" : "false");
   if (facts != nullptr) {
     // With these, a record holds all that Judge looked at, and can be judged again under another policy.
-    AppendDigits(out.append(R"(,"headBytes":)"), facts->head_bytes);
-    if (facts->has_body) out.append(R"(,"body":true)");
-    if (facts->upgrade) out.append(R"(,"upgrade":true)");
-    if (facts->method_override) out.append(R"(,"methodOverride":true)");
-    if (facts->git_fetch) out.append(R"(,"gitFetch":true)");
+    AppendMember(out, audit::kHeadBytes, facts->head_bytes);
+    AppendFlag(out, audit::kBody, facts->has_body);
+    AppendFlag(out, audit::kUpgrade, facts->upgrade);
+    AppendFlag(out, audit::kMethodOverride, facts->method_override);
+    AppendFlag(out, audit::kGitFetch, facts->git_fetch);
   }
-  out.append(R"(,"credentials":[)");
+  out.append(audit::kCredentials.opening()) += '[';
   for (size_t i = 0; subject.swaps != nullptr && i < subject.swaps->credentials.size(); ++i) {
     if (i > 0) out += ',';
-    AppendString(out,
-                 std::string_view(subject.swaps->credentials[i]->name).substr(0, longest_path));
+    AppendString(out, std::string_view(subject.swaps->credentials[i]->name).substr(0, longest_path));
   }
   out += ']';
 }
 
-void AppendOutcome(std::string& out, const Outcome& outcome) {
-  out.append(Permits(outcome.reason) ? R"(,"decision":"allow","reason":")"
-                                     : R"(,"decision":"deny","reason":")");
-  AppendDigits(out.append(NameOf(outcome.reason)).append(R"(","status":)"), outcome.status);
-  AppendDigits(out.append(R"(,"bytesOut":)"), outcome.bytes_out);
-  AppendDigits(out.append(R"(,"bytesIn":)"), outcome.bytes_in);
-  AppendDigits(out.append(R"(,"durationMs":)"), outcome.duration.count());
-  if (!outcome.address.empty()) AppendString(out.append(R"(,"address":)"), outcome.address);
-  if (outcome.private_address) out.append(R"(,"private":true)");
-  if (!outcome.error.empty()) AppendString(out.append(R"(,"error":)"), outcome.error);
+void AppendDecision(std::string& out, Reason reason) {
+  AppendWord(out, audit::kDecision, Permits(reason) ? audit::kAllow : audit::kDeny);
+  AppendWord(out, audit::kReason, NameOf(reason));
+}
+
+void AppendResult(std::string& out, const Outcome& outcome) {
+  AppendMember(out, audit::kStatus, outcome.status);
+  AppendMember(out, audit::kBytesOut, outcome.bytes_out);
+  AppendMember(out, audit::kBytesIn, outcome.bytes_in);
+  AppendMember(out, audit::kDurationMs, outcome.duration.count());
+  if (!outcome.address.empty()) AppendWord(out, audit::kAddress, outcome.address);
+  AppendFlag(out, audit::kPrivate, outcome.private_address);
+  if (!outcome.error.empty()) AppendWord(out, audit::kError, outcome.error);
 }
 
 AuditChain::AuditChain(std::string_view sandbox, const Secret& seed) : key_(seed) {
-  AppendText(sandbox_, "sandbox", sandbox);
+  AppendMember(sandbox_, audit::kSandbox, sandbox);
 }
 
 bool AuditChain::Resume(std::string_view line) {
-  const size_t at = line.find(kSeqStart);
+  const size_t at = line.find(audit::kSeq.opening());
   if (!line.starts_with(kRecordStart) || at == std::string_view::npos) return false;
-  const auto seq = ParseInteger<uint64_t>(Cut(line.substr(at + kSeqStart.size()), ',').first);
+  const auto seq = ParseInteger<uint64_t>(Cut(line.substr(at + audit::kSeq.opening().size()), ',').first);
   if (!seq) return false;
   seq_ = *seq;
   HashRecord(line, previous_);
@@ -98,9 +112,11 @@ bool AuditChain::Resume(std::string_view line) {
 void AuditChain::Append(std::string& out, WallTime time, std::string_view members, bool sign) {
   if (std::exchange(time_, time) != time || time_text_.empty()) time_text_ = FormatTime(time);
   const size_t start = out.size();
-  AppendDigits(out.append(kRecordStart).append(time_text_).append(kSeqStart), ++seq_);
-  out.append(sandbox_).append(members).append(R"(,"prev":")").append(previous_) += '"';
-  if (sign) AppendText(out, "signature", EncodeBase64(key_.Sign(std::string_view(out).substr(start))));
+  out.append(kRecordStart).append(time_text_) += '"';
+  AppendMember(out, audit::kSeq, ++seq_);
+  out.append(sandbox_).append(members);
+  AppendWord(out, audit::kPrev, previous_);
+  if (sign) AppendWord(out, audit::kSignature, EncodeBase64(key_.Sign(std::string_view(out).substr(start))));
   out += '}';
   HashRecord(std::string_view(out).substr(start), previous_);
   out += '\n';

@@ -13,19 +13,23 @@
 #include "common/base/crypto.h"
 #include "egress-proxy/credentials/unsealer.h"
 #include "egress-proxy/judge/judge.h"
+#include "proto/audit/record.h"
 
 namespace nimbus::egress {
 
-inline constexpr int kAuditFormat = 1;
 inline constexpr std::string_view kRecordStart = R"({"time":")";
 
 // A byte beyond ASCII is written as %XX, so any bytes make valid JSON.
-void AppendText(std::string& out, std::string_view name, std::string_view text);
-void AppendNumber(std::string& out, std::string_view name, uint64_t number);
+void AppendMember(std::string& out, const audit::Member<std::string>& member, std::string_view text);
+void AppendMember(std::string& out, const audit::Member<uint64_t>& member, uint64_t number);
+void AppendMember(std::string& out, const audit::Member<audit::Object>& member, std::string_view json);
+
+// Nothing unless it is set.
+void AppendFlag(std::string& out, const audit::Member<bool>& member, bool set);
 
 // What was asked for: all that is known before it is forwarded.
 struct Subject {
-  std::string_view type = "request";
+  std::string_view type = audit::type::kRequest;
   const RequestFacts* facts = nullptr;  // Null if the request could not be read.
   bool tls = false;
   const Swaps* swaps = nullptr;
@@ -41,11 +45,14 @@ struct Outcome {
   Duration duration{};
   std::string address;
   bool private_address = false;  // Only --allow-private let it be dialled.
-  std::string_view error;        // One of a few fixed words, where it did not end cleanly.
+  std::string_view error;        // One of audit::error, where it did not end cleanly.
 };
-void AppendOutcome(std::string& out, const Outcome& outcome);
 
-// More than AppendOutcome and Chain::Append add to a subject.
+// In this order they complete a subject. The decision is known before the rest is.
+void AppendDecision(std::string& out, Reason reason);
+void AppendResult(std::string& out, const Outcome& outcome);
+
+// More than those two and Chain::Append add to a subject.
 inline constexpr size_t kRecordOverhead = 768;
 
 // Overwrites the 64 characters of `hex` with the hash that the record after `line` holds.

@@ -18,10 +18,11 @@ std::string Streamed(Masker masker, const std::vector<std::string_view>& pieces)
 
 // Each byte in a spelling of its own.
 std::string Misspelled(std::string_view text, RandomInputs& random) {
-  const std::string_view formats[] = {"{:c}",      "%{:02x}",      "%{:02X}", "%25{:02X}", "\\u{:04x}",
-                                      "\\u{:04X}", "\\\\u{:04x}", "\\x{:02x}", "&#{};",    "&#x{:X};"};
+  const std::string_view formats[] = {"{:c}",      "%{:02x}",     "%{:02X}",   "%25{:02X}", "\\u{:04x}",
+                                      "\\u{:04X}", "\\\\u{:04x}", "\\x{:02x}", "&#{};",     "&#x{:X};"};
   std::string spelled;
-  for (const int byte : text) spelled += fmt::format(fmt::runtime(formats[random.Below(std::size(formats))]), byte);
+  for (const int byte : text)
+    spelled += fmt::format(fmt::runtime(formats[random.Below(std::size(formats))]), byte);
   return spelled;
 }
 
@@ -34,17 +35,20 @@ TEST(Masker, HoweverAStreamIsSplitItIsMaskedLikeTheWhole) {
     std::string expected = text;
     for (size_t at = 0; at < text.size(); ++at) {
       for (const std::string& secret : {one, two}) {
-        if (text.compare(at, secret.size(), secret) == 0) expected.replace(at, secret.size(), secret.size(), '*');
+        if (text.compare(at, secret.size(), secret) == 0)
+          expected.replace(at, secret.size(), secret.size(), '*');
       }
     }
-    ASSERT_EQ(Streamed(Masker({one, two}), random.Pieces(text)), expected) << one << " " << two << " " << text;
+    ASSERT_EQ(Streamed(Masker({one, two}), random.Pieces(text)), expected)
+        << one << " " << two << " " << text;
   }
 }
 
 TEST(Masker, S2_AnyMixOfEscapesIsMaskedAndNoPartOfASecretIs) {
   RandomInputs random(10);
   for (int i = 0; i < 3000; ++i) {
-    const std::string most = "k" + random.Text({"a", "Z", "7", "/", "+", "=", "%", "\\", "&", "\"", " "}, 150);
+    const std::string most =
+        "k" + random.Text({"a", "Z", "7", "/", "+", "=", "%", "\\", "&", "\"", " "}, 150);
     const std::string secret = most + "q";
     const Masker masker({secret});
     const std::string echo = Misspelled(secret, random);
@@ -67,7 +71,8 @@ TEST(Masker, S2_KnowsHowCommonLibrariesSpell) {
       {"pass\xe2\x82\xac", "pass&#8364;"},
       {"pass\xf0\x9f\x94\x91", R"(pass\ud83d\udd11)"},
   };
-  for (const auto& [secret, echo] : echoes) EXPECT_EQ(Masker({secret}).Masked(echo), std::string(echo.size(), '*'));
+  for (const auto& [secret, echo] : echoes)
+    EXPECT_EQ(Masker({secret}).Masked(echo), std::string(echo.size(), '*'));
 }
 
 TEST(Masker, S1_HoldsBackByLengthAndLineEndsAlone) {

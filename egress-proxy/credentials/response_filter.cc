@@ -8,7 +8,9 @@
 namespace nimbus::egress {
 namespace {
 
-bool HoldsLinks(std::string_view field) { return http::ListsToken("location,content-location,link,refresh", field); }
+bool HoldsLinks(std::string_view field) {
+  return http::ListsToken("location,content-location,link,refresh", field);
+}
 
 std::unique_ptr<BodyMasker> BodyMaskerFor(BodyPlan::Framing framing, Masker& masker, Masker::Sink sink) {
   switch (framing) {

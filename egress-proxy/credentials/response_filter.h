@@ -22,8 +22,8 @@ struct SentSecrets {
   std::vector<InQuery> in_query;
 };
 
-// All input is untrusted. A call fails with kInvalid for what could hide a secret, and with kUnavailable for a
-// body that was cut short. Make no more calls after that.
+// All input is untrusted. A call fails with kInvalid for what could hide a secret, and with kUnavailable for
+// a body that was cut short. Make no more calls after that.
 class ResponseFilter {
  public:
   // `path` is the request's. It and `client`, which gets the filtered response, outlive the filter.

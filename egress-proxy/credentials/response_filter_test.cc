@@ -44,7 +44,8 @@ std::string Stored(std::string_view text) {
 }
 
 std::string Frame(unsigned first_byte, std::string_view payload) {
-  const std::string length = payload.size() < 126 ? BigEndian(payload.size(), 1) : "\x7e" + BigEndian(payload.size(), 2);
+  const std::string length =
+      payload.size() < 126 ? BigEndian(payload.size(), 1) : "\x7e" + BigEndian(payload.size(), 2);
   return BigEndian(first_byte, 1) + length + std::string(payload);
 }
 
@@ -118,8 +119,9 @@ TEST(ResponseFilter, NothingIsHeldPastTheEndOfAMessage) {
 
 TEST(ResponseFilter, RefusesFramesThatCouldHideASecret) {
   const std::string scrambled("\x81\x81\x01\x02\x03\x04x");
-  for (const std::string& frames : {Frame(0xc1, "deflated"), scrambled, Frame(0x80, "continues nothing"),
-                                    Frame(0x01, "a") + Frame(0x81, "b"), Frame(0x89, std::string(126, 'p'))}) {
+  for (const std::string& frames :
+       {Frame(0xc1, "deflated"), scrambled, Frame(0x80, "continues nothing"),
+        Frame(0x01, "a") + Frame(0x81, "b"), Frame(0x89, std::string(126, 'p'))}) {
     Client client;
     ResponseFilter filter({{kSecret}}, "/", client);
     ASSERT_TRUE(filter.OnHead({.status = 101}));

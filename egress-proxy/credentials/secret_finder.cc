@@ -1,6 +1,7 @@
 // Three steps, each on what the one before has left. Most text is skipped because it has no long enough run
 // of the bytes that tokens are made of. A run is read backwards with the shift-and method, which takes the
-// same time for a near miss as for any other text. Where the secret's beginning stands, all of it is compared.
+// same time for a near miss as for any other text. Where the secret's beginning stands, all of it is
+// compared.
 #include "egress-proxy/credentials/secret_finder.h"
 
 #include <algorithm>

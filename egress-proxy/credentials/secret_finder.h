@@ -42,9 +42,9 @@ class SecretFinder {
   std::optional<size_t> LengthAt(std::string_view text) const;
 
   std::string_view secret_;
-  size_t beginning_;                      // How many of its bytes Progress follows.
-  std::array<Progress, 256> places_{};    // Where each byte stands among those.
-  std::array<bool, 256> alphabet_{};      // The bytes that an occurrence may hold.
+  size_t beginning_;                    // How many of its bytes Progress follows.
+  std::array<Progress, 256> places_{};  // Where each byte stands among those.
+  std::array<bool, 256> alphabet_{};    // The bytes that an occurrence may hold.
 };
 
 }  // namespace nimbus::egress

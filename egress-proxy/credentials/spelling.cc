@@ -49,7 +49,8 @@ void Readings::AddBackslashEscape(std::string_view text, size_t backslashes) {
   const size_t length = backslashes + 5;
   if (!IsHighSurrogate(*unit)) return AddCharacter(length, *unit);
   const auto low = HexAfter(text.substr(length), text.substr(0, backslashes + 1), 4);
-  if (low && IsLowSurrogate(*low)) AddCharacter(2 * length, 0x10000 + ((*unit & 0x3ff) << 10) + (*low & 0x3ff));
+  if (low && IsLowSurrogate(*low))
+    AddCharacter(2 * length, 0x10000 + ((*unit & 0x3ff) << 10) + (*low & 0x3ff));
 }
 
 void Readings::AddEntity(std::string_view text) {

@@ -120,7 +120,8 @@ class Unsealer::Pass {
     const size_t marker = token.find(kSealMarker);
     if (marker == kNowhere) return nullptr;
     // Past the limit, what is in no standard place travels on as ciphertext.
-    const OpenedSeal opened = ++seals_ <= kMaxSealsPerRequest ? unsealer_.Open(token.substr(marker)) : nullptr;
+    const OpenedSeal opened =
+        ++seals_ <= kMaxSealsPerRequest ? unsealer_.Open(token.substr(marker)) : nullptr;
     if (!opened) {
       if (!place.standard()) return nullptr;
       return Refuse(
@@ -171,7 +172,8 @@ SentSecrets Swaps::Secrets() const {
   for (const OpenedSeal& credential : credentials) secrets.all.push_back(credential->secret.Reveal());
   // Without its padding, which an echo may drop.
   for (const Secret& token : basic_tokens) secrets.all.push_back(Cut(token.Reveal(), '=').first);
-  for (const auto& [credential, seal] : in_query) secrets.in_query.push_back({credential->secret.Reveal(), seal});
+  for (const auto& [credential, seal] : in_query)
+    secrets.in_query.push_back({credential->secret.Reveal(), seal});
   return secrets;
 }
 
@@ -197,8 +199,7 @@ Result<> Unsealer::SetCurrent(const CurrentSeals& seals) {
     if (!opened)
       return Fail(Error::kInvalid, "the seal of {} does not open with this proxy's key", Quoted(name));
     if (opened->name != name) {
-      return Fail(Error::kInvalid, "the seal of {} was made for {}", Quoted(name),
-                  Quoted(opened->name));
+      return Fail(Error::kInvalid, "the seal of {} was made for {}", Quoted(name), Quoted(opened->name));
     }
   }
   current_ = std::move(current);

@@ -22,7 +22,9 @@ size_t HeaderSize(std::string_view header) {
   return length == kTwoByteLength ? 4 : length == kEightByteLength ? 10 : 2;
 }
 
-uint64_t PayloadSize(std::string_view header) { return ReadBigEndian(header.substr(header.size() == 2 ? 1 : 2)); }
+uint64_t PayloadSize(std::string_view header) {
+  return ReadBigEndian(header.substr(header.size() == 2 ? 1 : 2));
+}
 
 std::string Header(unsigned first_byte, size_t payload_size) {
   const std::string first = BigEndian(first_byte, 1);
@@ -66,7 +68,8 @@ class WebSocket final : public BodyMasker {
       return Fail(Error::kInvalid, "a WebSocket frame is compressed or scrambled");
     payload_left_ = PayloadSize(header_);
     if (IsControl()) {
-      if (payload_left_ >= kTwoByteLength) return Fail(Error::kInvalid, "a WebSocket control frame is too long");
+      if (payload_left_ >= kTwoByteLength)
+        return Fail(Error::kInvalid, "a WebSocket control frame is too long");
       return {};
     }
     const unsigned opcode = header_[0] & kOpcode;

@@ -1,16 +1,23 @@
 #pragma once
 
+#include <functional>
 #include <list>
+#include <memory>
 
 #include "common/io/socket.h"
-#include "egress-proxy/intercept/dns.h"
 
 namespace nimbus::egress {
 
-// Serves AnswerDns over UDP and TCP.
+// Carries DNS messages over UDP and TCP.
 class DnsListener {
  public:
-  DnsListener(Loop& loop, Fd udp, Fd tcp, SyntheticNames& names);
+  // Takes the response, or nothing for a message that deserves none. Not to be called once the listener is
+  // gone.
+  using Reply = std::function<void(std::string_view response)>;
+  // `query` is untrusted, and the response may have `limit` bytes. It may come later.
+  using Handler = std::function<void(std::string_view query, size_t limit, Reply reply)>;
+
+  DnsListener(Loop& loop, Fd udp, Fd tcp, Handler handler);
   ~DnsListener();
 
  private:
@@ -20,10 +27,10 @@ class DnsListener {
   void OnConnection(Fd fd);
 
   Loop& loop_;
-  SyntheticNames& names_;
+  Handler handler_;
   Fd udp_;
   FdWatch watch_;
-  std::list<Connection> connections_;
+  std::list<std::shared_ptr<Connection>> connections_;
   Acceptor acceptor_;
 };
 

@@ -31,7 +31,7 @@ TEST(Sniff, NoPrefixIsTakenForAnotherProtocol) {
 }
 
 TEST(Dns, AnAnswerLeadsBackToItsNameAndDamageNeverMakesALongOne) {
-  SyntheticNames names;
+  SyntheticNames names(*Cidr::Parse("198.19.0.0/16"));
   const std::string query = "id\1\0\0\1\0\0\0\0\0\0\1A\4test\0\0\1\0\1"s;
   const std::string answer = AnswerDns(query, names);
   const IpAddress address = names.Assign(*HostName::Parse("a.test"));
@@ -46,7 +46,7 @@ TEST(Dns, AnAnswerLeadsBackToItsNameAndDamageNeverMakesALongOne) {
 }
 
 TEST(SyntheticNames, KeepsTheLatestNamesDistinctAndForgetsTheOldest) {
-  SyntheticNames names;
+  SyntheticNames names(*Cidr::Parse("198.19.0.0/16"));
   const auto name = [](size_t number) { return *HostName::Parse(fmt::format("n{}.test", number)); };
   const IpAddress first = names.Assign(name(0));
   std::set<uint32_t> addresses;

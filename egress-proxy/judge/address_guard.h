@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "common/base/address.h"
-#include "egress-proxy/judge/reason.h"
+#include "proto/audit/reason.h"
 #include "proto/policy/host.h"
 
 namespace nimbus::egress {
@@ -15,6 +15,7 @@ namespace nimbus::egress {
 struct AddressGuard {
   std::vector<Cidr> allow_private;
   std::vector<Cidr> assume_public;
+  std::vector<Cidr> assume_private;  // Nothing opens these.
   // This machine's own. Even a public one leads behind the firewall, as loopback does.
   std::vector<IpAddress> own;
 
@@ -22,7 +23,11 @@ struct AddressGuard {
   [[nodiscard]] bool MayDial(const IpAddress& address, bool trusted) const;
 };
 
-// It does not give the address, which would let a workload map the operator's network.
+// Whether deniedHosts names the address, or the IPv4 address inside it.
+[[nodiscard]] bool IsDenied(const HostSet& denied_hosts, const IpAddress& address, uint16_t port);
+
+// Neither tells the workload the address, which would let it map the operator's network.
+Refusal RefuseDenied(const HostName& host, const IpAddress& address);
 Refusal RefusePrivate(const HostName& host);
 
 }  // namespace nimbus::egress

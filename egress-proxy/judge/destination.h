@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "common/http/message.h"
-#include "egress-proxy/judge/reason.h"
+#include "proto/audit/reason.h"
 #include "proto/policy/host.h"
 
 namespace nimbus::egress {

@@ -51,7 +51,9 @@ bool IsNegotiation(std::string_view line) {
 bool IsArgument(std::string_view command, std::string_view line) {
   const auto [verb, argument] = Cut(line, ' ');
   if (command == "ls-refs") {
-    return verb == "ref-prefix" ? IsWord(argument, 255) : IsOneOf(line, {"peel", "symrefs", "unborn"});
+    // The empty prefix stands for all refs.
+    return IsOneOf(line, {"peel", "symrefs", "unborn", "ref-prefix "}) ||
+           (verb == "ref-prefix" && IsWord(argument, 255));
   }
   if (verb == "want-ref") return IsWord(argument, 255);
   if (verb == "packfile-uris") return IsOneOf(argument, {"https", "http", "http,https", "https,http"});

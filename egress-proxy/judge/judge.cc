@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/base/text.h"
+#include "egress-proxy/judge/method_override.h"
 
 namespace nimbus::egress {
 namespace {
@@ -11,25 +12,9 @@ constexpr std::string_view kUploadPack = "/git-upload-pack";
 
 bool IsWebPort(uint16_t port) { return port == 80 || port == 443; }
 
-// CGI and its heirs read '_' in a header's name as '-'.
-bool IsOverrideHeader(std::string_view name) {
-  const auto is = [&](std::string_view known) {
-    return std::ranges::equal(name, known, [](char a, char b) { return (a == '_' ? '-' : ToLower(a)) == b; });
-  };
-  return is("x-http-method-override") || is("x-http-method") || is("x-method-override");
-}
-
-// Some servers split parameters at ';' too, and PHP reads a leading '.' as '_'.
-bool HasOverrideParameter(std::string_view query) {
-  while (!query.empty()) {
-    const std::string_view parameter = query.substr(0, query.find_first_of("&;"));
-    query.remove_prefix(std::min(parameter.size() + 1, query.size()));
-    const std::string decoded = ToLower(PercentDecode(Cut(parameter, '=').first));
-    const std::string_view name = Cut(Cut(decoded, '[').first, '\0').first;
-    const std::string_view bare = name.substr(std::min(name.find_first_not_of(" +"), name.size()));
-    if (bare == "_method" || bare == ".method") return true;
-  }
-  return false;
+// Java's clients make these offers unasked. The proxy drops them, so the request stays what it is.
+bool IsIdleOffer(std::string_view upgrade) {
+  return upgrade.empty() || EqualsIgnoringCase(upgrade, "h2c") || ToLower(upgrade).starts_with("tls/");
 }
 
 bool LooksLikeGitFetch(const http::RequestHead& head) {
@@ -40,12 +25,15 @@ bool LooksLikeGitFetch(const http::RequestHead& head) {
          head.headers.Get("content-type") == "application/x-git-upload-pack-request";
 }
 
+// A server may read a path that is not plain as one outside any prefix.
+bool MatchesPaths(const Rule& rule, std::string_view path) {
+  const auto covers = [&](const std::string& prefix) { return IsBelowPath(path, prefix); };
+  return rule.paths.empty() || (IsPlainPath(path) && std::ranges::any_of(rule.paths, covers));
+}
+
 bool Matches(const Rule& rule, const RequestFacts& request) {
   return std::ranges::find(rule.methods, request.method) != rule.methods.end() &&
-         rule.hosts.Find(request.host, request.port) &&
-         (rule.paths.empty() || std::ranges::any_of(rule.paths, [&](const std::string& prefix) {
-            return IsBelowPath(request.path, prefix);
-          }));
+         rule.hosts.Find(request.host, request.port) && MatchesPaths(rule, request.path);
 }
 
 std::optional<size_t> FindTrust(const HostSet& allowed, const RequestFacts& request) {
@@ -63,11 +51,12 @@ std::optional<size_t> FindTrust(const HostSet& allowed, const RequestFacts& requ
 std::optional<Decision> FindException(const Policy& policy, const RequestFacts& request) {
   if (policy.rules.empty() && policy.grants.empty()) return std::nullopt;
   // An upgrade or an override turns the request into one that the rule did not name.
-  if (request.upgrade || request.method_override || !IsPlainPath(request.path)) return std::nullopt;
+  if (request.upgrade || request.method_override) return std::nullopt;
   for (size_t i = 0; i < policy.rules.size(); ++i) {
     if (Matches(policy.rules[i], request)) return Decision{Reason::kRule, i};
   }
-  for (size_t i = 0; request.git_fetch && i < policy.grants.size(); ++i) {
+  if (!request.git_fetch || !IsPlainPath(request.path)) return std::nullopt;
+  for (size_t i = 0; i < policy.grants.size(); ++i) {
     if (policy.grants[i].hosts.Find(request.host, request.port)) return Decision{Reason::kGrant, i};
   }
   return std::nullopt;
@@ -82,21 +71,22 @@ std::string Remedy(const Policy& policy, const RequestFacts& request) {
                : fmt::format("To permit it, add \"{}:{}\" to allowedHosts.", host, request.port);
   }
   const std::string trust = fmt::format("add \"{}\" to allowedHosts", host);
-  if (request.upgrade || request.method_override || !IsPlainPath(request.path)) {
+  if (request.upgrade || request.method_override) {
     return fmt::format("No rule can match it; to permit it, {}.", trust);
   }
   const bool granted = std::ranges::any_of(policy.grants, [&](const Grant& grant) {
     return grant.hosts.Find(request.host, request.port).has_value();
   });
-  if (request.path.ends_with(kUploadPack) && granted)
+  const bool plain = IsPlainPath(request.path);
+  if (plain && request.path.ends_with(kUploadPack) && granted)
     return "It is not a fetch request, as the git-fetch grant requires.";
-  if (request.git_fetch || request.path.ends_with(kUploadPack)) {
+  if (plain && (request.git_fetch || request.path.ends_with(kUploadPack))) {
     return fmt::format(
         R"(To permit clone and fetch, add {{"type": "git-fetch", "hosts": ["{}"]}} to egress.grants.)", host);
   }
   // As a rule's path, "/" would only look narrow.
   const std::string paths =
-      request.path == "/" ? "" : fmt::format(R"(, "paths": [{}])", Quoted(request.path));
+      !plain || request.path == "/" ? "" : fmt::format(R"(, "paths": [{}])", Quoted(request.path));
   return fmt::format(R"(To permit it, {}, or add {{"hosts": ["{}"], "methods": [{}]{}}} to egress.rules.)",
                      trust, host, Quoted(request.method), paths);
 }
@@ -124,7 +114,7 @@ RequestFacts FactsOf(const HostName& host, uint16_t port, const http::RequestHea
                      .method = head.method,
                      .path = head.path(),
                      .has_body = head.has_body,
-                     .upgrade = !head.upgrade.empty(),
+                     .upgrade = !IsIdleOffer(head.upgrade),
                      .method_override = HasOverrideParameter(head.query()),
                      .git_fetch = LooksLikeGitFetch(head)};
   // The size that the head has as HTTP/1.1, whichever protocol it came in.
@@ -149,6 +139,23 @@ Decision Judge(const Policy& policy, const RequestFacts& request, uint64_t budge
   if (request.head_bytes > policy.max_read_request_bytes) return {Reason::kReadTooLarge};
   const auto& budget = policy.read_budget_bytes_per_minute;
   return {budget && budget_used + request.head_bytes > *budget ? Reason::kReadBudget : Reason::kRead};
+}
+
+HostName WithoutService(const HostName& name) {
+  constexpr size_t kLongestService = 16;  // With its underscore (RFC 6335).
+  const auto [service, below] = Cut(name.text(), '.');
+  const auto [protocol, host] = Cut(below, '.');
+  const bool known = protocol == "_tcp" || protocol == "_udp" || protocol == "_tls" || protocol == "_sctp";
+  if (!known || !service.starts_with('_') || service.size() > kLongestService) return name;
+  return HostName::Parse(host).value_or(name);
+}
+
+bool MayLookUp(const Policy& policy, const HostName& name) {
+  const HostName host = WithoutService(name);
+  return std::ranges::any_of(policy.allowed_hosts.patterns(), [&](const HostPattern& pattern) {
+    const bool named = pattern.host.text() == host.text() || pattern.host.text() == name.text();
+    return named && !pattern.wildcard && !policy.denied_hosts.Find(pattern.host, pattern.port);
+  });
 }
 
 std::string Explain(const Policy& policy, const RequestFacts& request, const Decision& decision) {

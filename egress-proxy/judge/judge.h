@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "common/http/message.h"
-#include "egress-proxy/judge/reason.h"
+#include "proto/audit/reason.h"
 #include "proto/policy/policy.h"
 
 namespace nimbus::egress {
@@ -40,6 +40,13 @@ struct Decision {
 
 // `budget_used` is what reads have sent in the last minute.
 [[nodiscard]] Decision Judge(const Policy& policy, const RequestFacts& request, uint64_t budget_used = 0);
+
+// The host of a name such as `_service._tcp.host`. Any other name is its own host.
+HostName WithoutService(const HostName& name);
+
+// Whether the name's SRV and TXT records may be fetched. Never under a wildcard, where names could carry
+// data.
+[[nodiscard]] bool MayLookUp(const Policy& policy, const HostName& name);
 
 // The line of policy behind a decision, or the one that would permit the request.
 std::string Explain(const Policy& policy, const RequestFacts& request, const Decision& decision);

@@ -15,10 +15,10 @@ namespace {
 // How long one address gets before the next is tried beside it (RFC 8305).
 constexpr Duration kStagger{250};
 
-std::vector<IpAddress> OwnAddresses() {
+Result<std::vector<IpAddress>> OwnAddresses() {
   std::vector<IpAddress> own;
   ifaddrs* list = nullptr;
-  if (getifaddrs(&list) != 0) return own;
+  if (getifaddrs(&list) != 0) return Fail(Error::kUnavailable, "cannot list the proxy's own addresses");
   for (const ifaddrs* each = list; each != nullptr; each = each->ifa_next) {
     const auto address = each->ifa_addr != nullptr ? IpPort::FromSockaddr(each->ifa_addr) : std::nullopt;
     if (address) own.push_back(address->ip);
@@ -73,10 +73,16 @@ class Dialer::Attempts final : public Dial, Stream::Listener {
   void OnResolved() {
     if (!on_done_) return;
     if (!lookup_->addresses) return Unreachable(lookup_->addresses.error());
-    addresses_ = std::move(*lookup_->addresses);
-    std::erase_if(addresses_,
-                  [&](const IpAddress& each) { return !dialer_.guard_.MayDial(each, origin_.trusted); });
-    if (addresses_.empty()) return Finish(tl::unexpected(RefusePrivate(origin_.host)));
+    // Each time, since a machine can gain an address while it runs.
+    Result<std::vector<IpAddress>> own = OwnAddresses();
+    if (!own) return Unreachable(own.error());
+    dialer_.guard_.own = std::move(*own);
+    std::optional<Refusal> refusal;
+    for (const IpAddress& address : *lookup_->addresses) {
+      refusal = dialer_.Check(origin_, address);
+      if (!refusal) addresses_.push_back(address);
+    }
+    if (addresses_.empty()) return Finish(tl::unexpected(refusal.value_or(RefusePrivate(origin_.host))));
     Order(addresses_);
     TryNext();
   }
@@ -126,6 +132,12 @@ class Dialer::Attempts final : public Dial, Stream::Listener {
   }
 
   void Finish(tl::expected<Dialled, Refusal> result) {
+    // The policy may have changed since the address was chosen.
+    if (auto refusal = result ? dialer_.Check(origin_, result->address) : std::nullopt) {
+      result->stream->Close();
+      dialer_.loop_.Retire(std::move(result->stream));
+      result = tl::unexpected(std::move(*refusal));
+    }
     deadline_.Stop();
     CloseAttempts();
     if (tls_) tls_->Close();
@@ -151,7 +163,8 @@ class Dialer::Attempts final : public Dial, Stream::Listener {
 Dialer::Dialer(Loop& loop, NetworkSettings& settings, const SidecarOptions& sidecar)
     : loop_(loop),
       mark_(sidecar.mark),
-      guard_{std::move(settings.allow_private), std::move(settings.assume_public), OwnAddresses()},
+      guard_{std::move(settings.allow_private), std::move(settings.assume_public),
+             std::move(settings.assume_private)},
       resolver_(loop, std::move(settings.hosts), sidecar),
       tls_(NewClientContext()) {
   TrustSystemRoots(tls_.get());
@@ -176,6 +189,12 @@ Result<std::unique_ptr<Dialer>> Dialer::Create(Loop& loop, NetworkSettings setti
 
 std::unique_ptr<Dialer::Dial> Dialer::Start(const Origin& origin, Callback on_done) {
   return std::make_unique<Attempts>(*this, origin, std::move(on_done));
+}
+
+std::optional<Refusal> Dialer::Check(const Origin& origin, const IpAddress& address) const {
+  if (IsDenied(denied_hosts_, address, origin.port)) return RefuseDenied(origin.host, address);
+  if (!guard_.MayDial(address, origin.trusted)) return RefusePrivate(origin.host);
+  return std::nullopt;
 }
 
 std::unique_ptr<TlsStream> Dialer::StartTls(std::unique_ptr<Stream> transport, const Origin& origin) {

@@ -46,7 +46,14 @@ class Dialer {
 
   std::unique_ptr<Dial> Start(const Origin& origin, Callback on_done);
 
+  // The policy's deniedHosts. Its addresses are refused under any name.
+  void Deny(HostSet denied_hosts) { denied_hosts_ = std::move(denied_hosts); }
+
+  // Why the origin may not be reached at that address, if it may not.
+  std::optional<Refusal> Check(const Origin& origin, const IpAddress& address) const;
+
   const AddressGuard& guard() const { return guard_; }
+  Resolver& resolver() { return resolver_; }
 
  private:
   class Attempts;
@@ -57,6 +64,7 @@ class Dialer {
   Loop& loop_;
   uint32_t mark_;
   AddressGuard guard_;
+  HostSet denied_hosts_;
   Resolver resolver_;
   Openssl<SSL_CTX> tls_;
   Lru<std::shared_ptr<ssl_session_st>> sessions_{kCachedSessions};

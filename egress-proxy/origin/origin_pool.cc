@@ -7,6 +7,7 @@ namespace nimbus::egress {
 
 struct OriginPool::Entry : Connection {
   std::list<std::unique_ptr<Entry>>::iterator place;
+  bool http2 = false;
   bool ready = false;
   bool used_lately = true;
   bool removed = false;
@@ -30,7 +31,7 @@ OriginPool::OriginPool(Loop& loop, Dialer& dialer)
 
 OriginPool::~OriginPool() = default;
 
-void OriginPool::Acquire(const Origin& origin, Waiter& waiter) {
+OriginPool::Group& OriginPool::GroupOf(const Origin& origin) {
   key_ = {static_cast<char>(origin.port >> 8), static_cast<char>(origin.port), origin.tls, origin.trusted,
           static_cast<char>(origin.speaks)};
   std::unique_ptr<Group>& slot = groups_[key_.append(origin.host.text())];
@@ -40,17 +41,38 @@ void OriginPool::Acquire(const Origin& origin, Waiter& waiter) {
     if (!sweep_.running()) sweep_.Start(kOriginIdleTime, kOriginIdleTime);
     if (groups_.size() > 2 * kMaxOriginConnections) tidy_.Schedule();
   }
-  Group& group = *slot;
+  return *slot;
+}
+
+void OriginPool::Acquire(const Origin& origin, Waiter& waiter) {
+  Group& group = GroupOf(origin);
   if (Hand(group, waiter)) return;
   waiter.queue_ = &group.waiters;
   waiter.place_ = group.waiters.insert(group.waiters.end(), &waiter);
   DialForWaiters(group);
 }
 
+void OriginPool::AvoidHttp2(const Origin& origin) {
+  Group& group = GroupOf(origin);
+  group.origin.speaks = Origin::Speaks::kHttp1;
+  group.multiplexes = false;
+}
+
+void OriginPool::DropRefused() {
+  for (const auto& [key, group] : groups_) {
+    for (auto next = group->entries.begin(); next != group->entries.end();) {
+      Entry& entry = **next++;
+      if (dialer_.Check(group->origin, entry.address)) Remove(*group, entry);
+    }
+  }
+}
+
 bool OriginPool::Hand(Group& group, Waiter& waiter) {
   for (; !group.ready.empty(); group.ready.pop_back()) {
     Entry& entry = *group.ready.back();
-    if ((entry.ready = entry.http->available())) {
+    const bool unwanted = entry.http2 && group.origin.speaks == Origin::Speaks::kHttp1;
+    entry.ready = !unwanted && entry.http->available();
+    if (entry.ready) {
       waiter.StopWaiting();
       waiter.OnConnection(entry);
       entry.reused = entry.used_lately = true;
@@ -100,6 +122,7 @@ void OriginPool::Add(Group& group, Dialled dialled) {
   ++count_;
   Entry& entry = *group.entries.emplace_front(std::make_unique<Entry>());
   entry.place = group.entries.begin();
+  entry.http2 = dialled.http2;
   entry.address = dialled.address;
   entry.address_text = dialled.address.ToString();
   const auto offer = [this, &group, &entry] {

@@ -47,11 +47,18 @@ class OriginPool {
   // Calls the waiter once, perhaps before it returns.
   void Acquire(const Origin& origin, Waiter& waiter);
 
+  // Closes the connections that the dialer would no longer make. No request may be left on them.
+  void DropRefused();
+
+  // The origin has said that it needs HTTP/1.1, so later requests get that until it has been left idle.
+  void AvoidHttp2(const Origin& origin);
+
   size_t connection_count() const { return count_; }
 
  private:
   struct Entry;
 
+  Group& GroupOf(const Origin& origin);
   bool Hand(Group& group, Waiter& waiter);
   void Serve(Group& group);
   void DialForWaiters(Group& group);

@@ -4,9 +4,66 @@
 
 #include <algorithm>
 
+#include "common/base/bytes.h"
+#include "common/base/crypto.h"
+#include "common/base/text.h"
 #include "common/io/socket.h"
 
 namespace nimbus::egress {
+namespace {
+
+constexpr int kClassInternet = 1;
+
+std::string Counted(std::string_view text) { return BigEndian(text.size(), 1).append(text); }
+
+// Each returns c-ares' status. Only the records that were asked for are kept: real addresses stay outside.
+
+int ReadServices(const unsigned char* message, int size, std::vector<std::string>& records) {
+  ares_srv_reply* first = nullptr;
+  const int status = ares_parse_srv_reply(message, size, &first);
+  for (const ares_srv_reply* each = first; each != nullptr; each = each->next) {
+    std::string record = BigEndian(each->priority, 2) + BigEndian(each->weight, 2) + BigEndian(each->port, 2);
+    for (const std::string_view label : Split(each->host, '.')) record += Counted(label.substr(0, 63));
+    records.push_back(record + Counted(""));
+  }
+  ares_free_data(first);
+  return status;
+}
+
+int ReadTexts(const unsigned char* message, int size, std::vector<std::string>& records) {
+  ares_txt_ext* first = nullptr;
+  const int status = ares_parse_txt_reply_ext(message, size, &first);
+  for (const ares_txt_ext* each = first; each != nullptr; each = each->next) {
+    if (each->record_start != 0 || records.empty()) records.emplace_back();
+    records.back() += Counted(Chars(each->txt, each->length));
+  }
+  ares_free_data(first);
+  return status;
+}
+
+}  // namespace
+
+struct Resolver::Question {
+  Resolver& resolver;
+  RecordType type;
+  std::weak_ptr<RecordQuery> query;
+
+  static void OnAnswer(void* data, int status, int /*timeouts*/, unsigned char* message, int size) {
+    const std::unique_ptr<Question> question(static_cast<Question*>(data));
+    --question->resolver.queries_;
+    const auto query = question->query.lock();
+    if (!query) return;
+    DnsAnswer& answer = query->answer;
+    const auto read = question->type == RecordType::kSrv ? ReadServices : ReadTexts;
+    if (status == ARES_SUCCESS) status = read(message, size, answer.records);
+    if (status == ARES_ENOTFOUND) {
+      answer.code = DnsCode::kNoSuchName;
+    } else if (status != ARES_SUCCESS && status != ARES_ENODATA) {
+      answer = DnsAnswer::Failed();
+    }
+    query->done.Schedule();
+  }
+};
 
 struct Resolver::Query {
   Resolver& resolver;
@@ -67,11 +124,30 @@ std::shared_ptr<Resolver::Lookup> Resolver::Resolve(const HostName& host, std::f
   return lookup;
 }
 
-Result<> Resolver::StartQuery(const HostName& host, const std::shared_ptr<Lookup>& lookup) {
+std::shared_ptr<Resolver::RecordQuery> Resolver::Ask(const HostName& name, RecordType type,
+                                                     std::function<void()> on_done) {
+  std::shared_ptr<RecordQuery> query(new RecordQuery{{}, Task(loop_, std::move(on_done))});
+  if (!CountQuery()) {
+    query->answer = DnsAnswer::Failed();
+    query->done.Schedule();
+    return query;
+  }
+  ares_query(channel_, name.text().c_str(), kClassInternet, static_cast<int>(type), Question::OnAnswer,
+             new Question{*this, type, query});
+  Process(ARES_SOCKET_BAD, ARES_SOCKET_BAD);
+  return query;
+}
+
+Result<> Resolver::CountQuery() {
   if (queries_ >= kMaxOriginConnections) return Fail(Error::kExhausted, "too many look-ups are under way");
   // Opened anew when it is quiet, which also picks up a changed resolv.conf.
   if (queries_ == 0) TRY(OpenChannel());
   ++queries_;
+  return {};
+}
+
+Result<> Resolver::StartQuery(const HostName& host, const std::shared_ptr<Lookup>& lookup) {
+  TRY(CountQuery());
   const ares_addrinfo_hints hints{
       .ai_flags = ARES_AI_NOSORT, .ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
   ares_getaddrinfo(channel_, host.text().c_str(), nullptr, &hints, Query::OnAnswer,

@@ -8,6 +8,7 @@
 
 #include "common/base/lru.h"
 #include "common/io/loop.h"
+#include "egress-proxy/intercept/dns_records.h"
 #include "egress-proxy/limits.h"
 #include "proto/policy/host.h"
 #include "proto/proxy/network_flags.h"
@@ -32,20 +33,34 @@ class Resolver {
     Task done;
   };
 
+  // Destroying it cancels the callback.
+  struct RecordQuery {
+    DnsAnswer answer;
+    Task done;
+  };
+
   Resolver(Loop& loop, decltype(NetworkSettings::hosts) hosts, SidecarOptions sidecar);
   ~Resolver();
 
   // `on_done` is called from the loop, when the lookup's addresses are set.
   std::shared_ptr<Lookup> Resolve(const HostName& host, std::function<void()> on_done);
 
+  // Whether resolving the host tells a name server its name.
+  bool Discloses(const HostName& host) const { return !host.address() && !hosts_.contains(host.text()); }
+
+  // `on_done` is called from the loop, when the query's answer is set.
+  std::shared_ptr<RecordQuery> Ask(const HostName& name, RecordType type, std::function<void()> on_done);
+
  private:
   struct Query;
+  struct Question;
   struct Cached {
     std::vector<IpAddress> addresses;
     Duration expires;
   };
 
   Result<> StartQuery(const HostName& host, const std::shared_ptr<Lookup>& lookup);
+  Result<> CountQuery();
   Result<> OpenChannel();
   void OnSocket(int fd, bool readable, bool writable);
   void Process(int readable_fd, int writable_fd);

@@ -3,7 +3,7 @@
 #include "common/base/text.h"
 #include "common/http/server.h"
 #include "egress-proxy/credentials/response_filter.h"
-#include "egress-proxy/judge/git_fetch.h"
+#include "egress-proxy/judge/body_check.h"
 
 namespace nimbus::egress {
 namespace {
@@ -21,8 +21,8 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
     if (const auto refusal = CheckPreconditions()) return Refuse(*refusal);
     const RequestFacts facts = Facts();
     const Decision decision = Judge(*context_.policy, facts, BudgetUsed());
-    if (decision.reason == Reason::kGrant && head_.method == "POST") {
-      state_ = State::kCheckingGit;
+    if (body_check_.MustHold(decision.reason)) {
+      state_ = State::kHoldingBody;
       http::Continue(head_, client_);
       head_.headers.Remove("expect");
     } else if (!decision.permitted() && MayBeReadWithoutBody()) {
@@ -34,7 +34,7 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
 
  private:
   // In the first two nothing is decided yet, and nothing has gone out.
-  enum class State { kAwaitingEnd, kCheckingGit, kConnecting, kRelaying, kDone };
+  enum class State { kAwaitingEnd, kHoldingBody, kConnecting, kRelaying, kDone };
 
   struct OriginSide final : http::ResponseReceiver {
     explicit OriginSide(Exchange& exchange) : self(exchange) {}
@@ -50,12 +50,19 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
 
   RequestFacts Facts() const {
     RequestFacts facts = FactsOf(destination_.host, destination_.port, head_);
-    facts.git_fetch &= !not_git_;
+    body_check_.Amend(facts);
+    return facts;
+  }
+
+  // For a request that is under way, whose body can no longer be held and checked.
+  RequestFacts ProvenFacts() const {
+    RequestFacts facts = Facts();
+    facts.git_fetch &= !head_.has_body || body_check_.proved_git_fetch();
     return facts;
   }
 
   Subject SubjectOf(const RequestFacts& facts) const {
-    return {"request", &facts, destination_.tls, &swaps_};
+    return {audit::type::kRequest, &facts, destination_.tls, &swaps_};
   }
 
   uint64_t BudgetUsed() { return context_.budget.Used(context_.loop.now()); }
@@ -99,13 +106,10 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
     SendRefusal(client_, RecordRefusal(SubjectOf(facts), refusal));
   }
 
-  void HoldGitBody(std::string_view data) {
-    if (body_.size() + data.size() > kMaxGitRequestBytes) {
-      not_git_ = true;
-      return Decide();
-    }
+  void HoldBody(std::string_view data) {
+    if (!body_check_.MayHold(body_.size() + data.size())) return Decide();
     if (context_.held_bytes + data.size() > kMaxHeldBytes) {
-      return Refuse({Reason::kOverloaded, "Too many large git requests are waiting to be checked."});
+      return Refuse({Reason::kOverloaded, "Too many large requests are waiting to be checked."});
     }
     body_.append(data);
     held_ += data.size();
@@ -113,7 +117,7 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
   }
 
   void JudgeAgain() override {
-    if (admitted() && !StillPermitted(Facts())) Cut("policy_changed");
+    if (admitted() && !StillPermitted(ProvenFacts())) Cut(audit::error::kPolicyChanged);
   }
 
   void Cut(std::string_view error) override {
@@ -127,10 +131,15 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
   // From the client.
 
   void OnBody(std::string_view data) override {
+    if (body_check_.FindsOverride(data) && admitted() && !StillPermitted(ProvenFacts())) {
+      return FailAfterSending(
+          {Reason::kWriteToUntrustedHost, "The form overrides its method, which no rule permits."},
+          audit::error::kMethodOverride);
+    }
     if (state_ == State::kAwaitingEnd) Decide();
-    if (state_ == State::kCheckingGit) {
-      HoldGitBody(data);
-      if (state_ == State::kCheckingGit) return;
+    if (state_ == State::kHoldingBody) {
+      HoldBody(data);
+      if (state_ == State::kHoldingBody) return;
     }
     if (state_ == State::kConnecting) body_.append(data);
     if (state_ != State::kRelaying) return;
@@ -148,9 +157,8 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
     } else if (state_ == State::kAwaitingEnd) {
       head_.has_body = !trailers.empty();
       Decide();
-    } else if (state_ == State::kCheckingGit) {
-      not_git_ =
-          !trailers.empty() || !IsGitFetchBody(body_, head_.headers.Get("content-encoding").value_or(""));
+    } else if (state_ == State::kHoldingBody) {
+      body_check_.OnWhole(body_, trailers);
       Decide();
     }
   }
@@ -163,10 +171,10 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
 
   void OnAbort(const Error& error) override {
     if (state_ == State::kDone) return;
-    if (error.kind != Error::kInvalid) return Cut("client_closed");
+    if (error.kind != Error::kInvalid) return Cut(audit::error::kClientClosed);
     const Refusal refusal{Reason::kMalformedRequest, error.message};
     StopWaiting();
-    attempts_ == 0 ? Refuse(refusal) : FailAfterSending(refusal, "malformed_request");
+    attempts_ == 0 ? Refuse(refusal) : FailAfterSending(refusal, audit::error::kMalformedRequest);
   }
 
   // To the origin.
@@ -174,12 +182,14 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
   void Connect() {
     state_ = State::kConnecting;
     client_.Pause(head_.has_body);
+    context_.pool.Acquire(OriginFor(Version()), *this);
+  }
+
+  Origin::Speaks Version() const {
+    if (!head_.upgrade.empty()) return Origin::Speaks::kHttp1;
     // Without TLS there is no way to ask, so the origin gets the version that the client chose.
     const bool cleartext_http2 = !destination_.tls && head_.version == http::Version::kHttp2;
-    context_.pool.Acquire(OriginFor(!head_.upgrade.empty() ? Origin::Speaks::kHttp1
-                                    : cleartext_http2      ? Origin::Speaks::kHttp2
-                                                           : Origin::Speaks::kHttp),
-                          *this);
+    return cleartext_http2 ? Origin::Speaks::kHttp2 : Origin::Speaks::kHttp;
   }
 
   void OnConnection(OriginPool::Connection& connection) override {
@@ -197,7 +207,7 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
   }
 
   void OnNoConnection(const Refusal& refusal) override {
-    attempts_ == 0 ? Refuse(refusal) : FailAfterSending(refusal, "origin_closed");
+    attempts_ == 0 ? Refuse(refusal) : FailAfterSending(refusal, audit::error::kOriginClosed);
   }
 
   void SendBody(std::string_view data) {
@@ -218,10 +228,14 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
     const bool tunnel = head.status == 101;
     if (tunnel && !EqualsIgnoringCase(head.upgrade, "websocket")) {
       return FailAfterSending(
-          {Reason::kOriginUnreachable, "The origin switched to a protocol other than WebSocket."},
-          "origin_closed");
+          {Reason::kMalformedResponse, "The origin switched to a protocol other than WebSocket."},
+          audit::error::kMalformedResponse);
     }
-    if (head.status >= 200 || tunnel) origin_status_ = head.status;
+    if (head.status >= 200 || tunnel) {
+      origin_status_ = head.status;
+    } else if (!HasRoomFor(head)) {
+      return;
+    }
     if (filter_) {
       AfterFilter(filter_->OnHead(std::move(head)));
     } else {
@@ -232,7 +246,14 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
     if (!tunnel || state_ == State::kDone) return;
     request_ended_ = false;
     const RequestFacts facts = Facts();
-    context_.audit.Note("open", SubjectOf(facts));
+    context_.audit.Note(audit::type::kOpen, SubjectOf(facts));
+  }
+
+  // An origin can send informational heads without end, and over HTTP/2 it can't be made to wait.
+  bool HasRoomFor(const http::ResponseHead& hint) {
+    constexpr size_t kBookkeeping = 256;
+    unread_hint_bytes_ = client_.congested() ? unread_hint_bytes_ + hint.headers.bytes() + kBookkeeping : 0;
+    return unread_hint_bytes_ <= kMaxUnreadHintBytes;
   }
 
   void OnResponseBody(std::string_view data) {
@@ -252,19 +273,16 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
     if (filter_->sent_head()) outcome_.status = origin_status_;
     if (!filtered && filtered.error().kind != Error::kInvalid) return FailAtOrigin(filtered.error());
     if (!filtered) {
-      return FailAfterSending(
-          {Reason::kUnmaskableResponse,
-           fmt::format("The response could give away the credential that was sent: {}.", filtered.error().message)},
-          "unmaskable_response");
+      return FailAfterSending({Reason::kUnmaskableResponse,
+                               fmt::format("The response could give away the credential that was sent: {}.",
+                                           filtered.error().message)},
+                              audit::error::kUnmaskableResponse);
     }
     MatchPace();
     if (filter_->ended()) AfterResponse();
   }
 
-  // Informational heads count too: an origin can send them without end.
-  void MatchPace() {
-    call_->Pause(client_.congested());
-  }
+  void MatchPace() { call_->Pause(client_.congested()); }
 
   void AfterResponse() {
     response_ended_ = true;
@@ -273,12 +291,13 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
 
   void Finish() {
     state_ = State::kDone;
-    Conclude();
+    Conclude(call_->end_confirmed() ? "" : audit::error::kUnconfirmedEnd);
   }
 
   // A request is sent again only if that can't repeat an action: the origin says that it did nothing, or it
   // is a read and met a kept connection that the origin had just closed.
   void OnOriginFailed(const Error& error) {
+    if (call_->needs_http1()) context_.pool.AvoidHttp2(OriginFor(Version()));
     const bool harmless = reused_ && !head_.has_body && IsReadMethod(head_.method) &&
                           !Facts().method_override && error.kind != Error::kInvalid;
     if (replayable_ && attempts_ < kMaxAttempts && (harmless || call_->refused())) {
@@ -289,9 +308,10 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
   }
 
   void FailAtOrigin(const Error& error) {
-    FailAfterSending(
-        {Reason::kOriginUnreachable, fmt::format("{}: {}.", destination_.host.text(), error.message)},
-        "origin_closed");
+    const std::string text = fmt::format("{}: {}.", destination_.host.text(), error.message);
+    if (error.kind == Error::kInvalid)
+      return FailAfterSending({Reason::kMalformedResponse, text}, audit::error::kMalformedResponse);
+    FailAfterSending({Reason::kOriginUnreachable, text}, audit::error::kOriginClosed);
   }
 
   // The record keeps its "allow", since the origin may have seen the request.
@@ -305,15 +325,16 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
 
   http::RequestHead head_;
   http::Responder& client_;
+  BodyCheck body_check_{head_};
   State state_ = State::kAwaitingEnd;
   std::string body_;  // What has yet to be sent, or may have to be sent again.
   http::Headers trailers_;
   std::unique_ptr<ResponseFilter> filter_;
   uint64_t head_bytes_ = 0;
   size_t held_ = 0;
+  size_t unread_hint_bytes_ = 0;
   int origin_status_ = 0;  // The outcome has it once the client does.
   int attempts_ = 0;
-  bool not_git_ = false;
   bool request_ended_ = false;
   bool response_ended_ = false;
   bool replayable_ = true;

@@ -21,7 +21,7 @@ Flow::Flow(FlowContext& context, Destination destination)
       start_(context.loop.now()) {}
 
 Flow::~Flow() {
-  Conclude("client_closed");
+  Conclude(audit::error::kClientClosed);
   context_.flows.erase(place_);
 }
 
@@ -46,16 +46,27 @@ std::optional<Refusal> Flow::Admit(const Subject& subject, Reason reason) {
 
 Refusal Flow::RecordRefusal(const Subject& subject, Refusal refusal) {
   if (!ticket_) return egress::RecordRefusal(context_, subject, std::move(refusal));
-  outcome_ = {refusal.reason, subject.type == "request" ? StatusOf(refusal) : 0};
-  Conclude();
+  outcome_.status = subject.type == audit::type::kRequest ? StatusOf(refusal) : 0;
+  outcome_.address = refusal.address;
+  const bool tls = refusal.reason == Reason::kOriginTls;
+  if ((tls || refusal.reason == Reason::kOriginUnreachable) && NameHasLeft()) {
+    Conclude(tls ? audit::error::kOriginTls : audit::error::kOriginUnreachable);
+  } else {
+    outcome_.reason = refusal.reason;
+    Conclude();
+  }
   return refusal;
 }
+
+// Every admitted flow has its name resolved, and a name can carry data whether or not anything answers to it.
+bool Flow::NameHasLeft() const { return context_.dialer.resolver().Discloses(destination_.host); }
 
 void Flow::Conclude(std::string_view error) {
   if (!ticket_) return;
   const AddressGuard& guard = context_.dialer.guard();
   outcome_.private_address =
       address_ && !guard.allow_private.empty() && !guard.MayDial(*address_, /*trusted=*/false);
+  if (!address_ && NameHasLeft()) outcome_.bytes_out = destination_.host.text().size();
   outcome_.error = error;
   outcome_.duration = context_.loop.now() - start_;
   context_.audit.Commit(*std::exchange(ticket_, std::nullopt), outcome_);
@@ -67,10 +78,11 @@ bool Flow::StillPermitted(const RequestFacts& facts) const {
   const Reason reason = Judge(*context_.policy, facts).reason;
   // Its head has gone out already, so size and budget no longer matter.
   if (!Permits(reason) && reason != Reason::kReadTooLarge && reason != Reason::kReadBudget) return false;
-  if (outcome_.reason == Reason::kAllowedHost && reason != Reason::kAllowedHost &&
-      (!address_ || !context_.dialer.guard().MayDial(*address_, /*trusted=*/false))) {
-    return false;
-  }
+  Origin origin = OriginFor(Origin::Speaks::kHttp);
+  // A dial that is under way may end at a private address.
+  if (origin.trusted && reason != Reason::kAllowedHost && !address_) return false;
+  origin.trusted = origin.trusted && reason == Reason::kAllowedHost;
+  if (address_ && context_.dialer.Check(origin, *address_)) return false;
   return std::ranges::all_of(
       swaps_.credentials, [&](const auto& used) { return context_.unsealer.StillHolds(used, destination_); });
 }
@@ -83,7 +95,7 @@ Origin Flow::OriginFor(Origin::Speaks speaks) const {
 Refusal RecordRefusal(FlowContext& context, const Subject& subject, Refusal refusal) {
   std::optional<AuditLog::Ticket> ticket = context.audit.Reserve(subject, refusal.reason);
   if (!ticket && refusal.reason != Reason::kNoPolicy) refusal = AuditUnavailable();
-  const Outcome outcome{refusal.reason, subject.type == "request" ? StatusOf(refusal) : 0};
+  const Outcome outcome{refusal.reason, subject.type == audit::type::kRequest ? StatusOf(refusal) : 0};
   if (ticket) context.audit.Commit(std::move(*ticket), outcome);
   context.metrics.Count(outcome, 0);
   return refusal;

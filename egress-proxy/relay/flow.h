@@ -62,6 +62,8 @@ class Flow {
   std::optional<IpAddress> address_;
 
  private:
+  bool NameHasLeft() const;
+
   std::list<Flow*>::iterator place_;
   std::optional<AuditLog::Ticket> ticket_;
   Duration start_;

@@ -32,9 +32,13 @@ Metrics::Metrics() : registry_(std::make_unique<prometheus::Registry>()) {
 Metrics::~Metrics() = default;
 
 void Metrics::Count(const Outcome& outcome, size_t credentials) {
-  decisions_[static_cast<size_t>(outcome.reason)]->Increment();
-  if (!Permits(outcome.reason)) return;
+  // These two count as what the client was told, even where the record says that the name had left.
+  Reason reason = outcome.reason;
+  if (outcome.error == audit::error::kOriginTls) reason = Reason::kOriginTls;
+  if (outcome.error == audit::error::kOriginUnreachable) reason = Reason::kOriginUnreachable;
+  decisions_[static_cast<size_t>(reason)]->Increment();
   bytes_out_->Increment(static_cast<double>(outcome.bytes_out));
+  if (!Permits(reason)) return;
   bytes_in_->Increment(static_cast<double>(outcome.bytes_in));
   swaps_->Increment(static_cast<double>(credentials));
 }

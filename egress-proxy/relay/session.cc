@@ -102,7 +102,7 @@ void Session::OnError(const Error& error) {
   if (handshaking_ != nullptr) {
     context_.metrics.CountFailedHandshake();
     const RequestFacts facts{.host = *route_.dialled, .port = route_.port};
-    context_.audit.Note("handshake_failed", {.facts = &facts, .tls = true});
+    context_.audit.Note(audit::type::kHandshakeFailed, {.facts = &facts, .tls = true});
     log::Debug("a client for {} may not trust the sandbox's CA: {}", route_.dialled->text(), error.message);
   }
   Close();
@@ -145,8 +145,9 @@ void Session::OnMalformed(int status, const Error& error, http::Responder& respo
   if (destination) facts.emplace(RequestFacts{.host = destination->host, .port = destination->port});
   const Refusal refusal{Reason::kMalformedRequest, fmt::format("It cannot be read: {}.", error.message),
                         status};
-  SendRefusal(responder,
-              RecordRefusal(context_, {"request", facts ? &*facts : nullptr, route_.tls}, refusal));
+  SendRefusal(
+      responder,
+      RecordRefusal(context_, {audit::type::kRequest, facts ? &*facts : nullptr, route_.tls}, refusal));
 }
 
 }  // namespace nimbus::egress

@@ -21,7 +21,7 @@ void Tunnel::Begin() {
   const RequestFacts facts = Facts();
   const Decision decision = Judge(*context_.policy, facts);
   if (!decision.permitted()) return Refuse({decision.reason, Explain(*context_.policy, facts, decision)});
-  if (Admit({"tunnel", &facts, destination_.tls}, decision.reason)) return Cut("");
+  if (Admit({audit::type::kTunnel, &facts, destination_.tls}, decision.reason)) return Cut("");
   dial_ = context_.dialer.Start(OriginFor(Origin::Speaks::kRaw),
                                 [this](auto result) { OnDialled(std::move(result)); });
 }
@@ -35,7 +35,7 @@ void Tunnel::OnDialled(tl::expected<Dialled, Refusal> result) {
   address_ = result->address;
   outcome_.address = address_->ToString();
   const RequestFacts facts = Facts();
-  context_.audit.Note("open", {"tunnel", &facts, destination_.tls});
+  context_.audit.Note(audit::type::kOpen, {audit::type::kTunnel, &facts, destination_.tls});
   client_.stream->Pause(false);
   if (!early_.empty()) client_.OnData(std::exchange(early_, {}));
   if (client_.eof) origin_.stream->Shutdown();
@@ -46,7 +46,7 @@ void Tunnel::Refuse(const Refusal& refusal) {
   if (closed_) return;
   log::Debug("refused a tunnel to {}:{}: {}", destination_.host.text(), destination_.port, refusal.text);
   const RequestFacts facts = Facts();
-  RecordRefusal({"tunnel", &facts, destination_.tls}, refusal);
+  RecordRefusal({audit::type::kTunnel, &facts, destination_.tls}, refusal);
   Cut("");
 }
 
@@ -83,7 +83,7 @@ void Tunnel::Side::OnDrain() {
 }
 
 void Tunnel::Side::OnError(const Error& /*error*/) {
-  owner.Cut(this == &owner.client_ ? "client_closed" : "origin_closed");
+  owner.Cut(this == &owner.client_ ? audit::error::kClientClosed : audit::error::kOriginClosed);
 }
 
 void Tunnel::CloseIfFinished() {
@@ -94,7 +94,7 @@ void Tunnel::CloseIfFinished() {
 }
 
 void Tunnel::JudgeAgain() {
-  if (admitted() && !StillPermitted(Facts())) Cut("policy_changed");
+  if (admitted() && !StillPermitted(Facts())) Cut(audit::error::kPolicyChanged);
 }
 
 void Tunnel::Cut(std::string_view error) {

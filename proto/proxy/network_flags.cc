@@ -33,7 +33,31 @@ Result<> ReadRanges(std::string_view flag, const std::vector<std::string>& texts
   return {};
 }
 
+// A sandbox's kernel must send a connection to such an address out, where the proxy catches it.
+Result<Cidr> ReadSyntheticRange(std::string_view text) {
+  constexpr unsigned kFewestHostBits = 12;
+  TRY_ASSIGN(const Cidr range, Cidr::Parse(text));
+  if (!range.is_v4() || range.host_bits() < kFewestHostBits)
+    return Fail(Error::kInvalid, "{} is not an IPv4 range of /20 or wider", Quoted(text));
+  for (const char* local : {"0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/4", "255.255.255.255"}) {
+    const Cidr unusable = *Cidr::Parse(local);
+    if (unusable.Contains(IpAddress::FromV4(range.first_v4())) ||
+        range.Contains(IpAddress::FromV4(unusable.first_v4())))
+      return Fail(Error::kInvalid, "{} overlaps {}, which clients cannot connect to", Quoted(text), local);
+  }
+  return range;
+}
+
 }  // namespace
+
+std::vector<std::string> NetworkFlags::RangeArguments() const {
+  std::vector<std::string> arguments;
+  for (const std::string& range : allow_private) arguments.push_back("--allow-private=" + range);
+  for (const std::string& range : assume_public) arguments.push_back("--assume-public=" + range);
+  for (const std::string& range : assume_private) arguments.push_back("--assume-private=" + range);
+  if (!synthetic_range.empty()) arguments.push_back("--synthetic-range=" + synthetic_range);
+  return arguments;
+}
 
 Result<NetworkSettings> LoadNetworkSettings(const NetworkFlags& flags) {
   NetworkSettings settings;
@@ -54,6 +78,10 @@ Result<NetworkSettings> LoadNetworkSettings(const NetworkFlags& flags) {
   }
   TRY(ReadRanges("--allow-private", flags.allow_private, settings.allow_private));
   TRY(ReadRanges("--assume-public", flags.assume_public, settings.assume_public));
+  TRY(ReadRanges("--assume-private", flags.assume_private, settings.assume_private));
+  const std::string synthetic =
+      flags.synthetic_range.empty() ? kDefaultSyntheticRange : flags.synthetic_range;
+  TRY_ASSIGN(settings.synthetic_range, Within("--synthetic-range", ReadSyntheticRange(synthetic)));
   return settings;
 }
 

@@ -9,11 +9,18 @@
 
 namespace nimbus {
 
+inline constexpr const char* kDefaultSyntheticRange = "198.19.0.0/16";
+
 struct NetworkFlags {
   std::string hosts_file;
   std::vector<std::string> origin_cas;
   std::vector<std::string> allow_private;
   std::vector<std::string> assume_public;
+  std::vector<std::string> assume_private;
+  std::string synthetic_range;
+
+  // The flags that name ranges, as a proxy takes them.
+  std::vector<std::string> RangeArguments() const;
 
   // `command` is a CLI::App. A template, to keep that slow header out of this one.
   template <typename Command>
@@ -27,6 +34,10 @@ struct NetworkFlags {
     add_list("--allow-private", allow_private, "CIDR",
              "A private range reachable only under a name in allowedHosts");
     add_list("--assume-public", assume_public, "CIDR", "A range to treat as the internet");
+    add_list("--assume-private", assume_private, "CIDR", "A further range that no sandbox may reach");
+    command.add_option("--synthetic-range", synthetic_range, "Where the addresses of a sandbox's DNS lie")
+        ->type_name("CIDR")
+        ->default_str(kDefaultSyntheticRange);
   }
 };
 
@@ -36,6 +47,8 @@ struct NetworkSettings {
   std::string origin_ca_pem;
   std::vector<Cidr> allow_private;
   std::vector<Cidr> assume_public;
+  std::vector<Cidr> assume_private;
+  Cidr synthetic_range;
 };
 
 Result<NetworkSettings> LoadNetworkSettings(const NetworkFlags& flags);

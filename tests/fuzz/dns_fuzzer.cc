@@ -4,7 +4,7 @@
 namespace nimbus {
 
 void Fuzz(std::string_view input) {
-  static egress::SyntheticNames names;
+  static egress::SyntheticNames names(*Cidr::Parse("198.19.0.0/16"));
   const std::string answer = egress::AnswerDns(input, names);
   if (answer.empty()) return;
   Require(answer.size() <= 512 && answer.substr(0, 2) == input.substr(0, 2),

@@ -6,13 +6,13 @@
 namespace nimbus {
 
 void Fuzz(std::string_view input) {
-  using http::Http1Parser;
-  for (const auto kind : {Http1Parser::Kind::kRequest, Http1Parser::Kind::kResponse}) {
-    const http::Http1Transcript whole(kind, {input});
-    const http::Http1Transcript split(kind, Pieces(input));
+  using http::Http1Transcript;
+  for (const auto kind : {Http1Transcript::Kind::kRequest, Http1Transcript::Kind::kResponse}) {
+    const Http1Transcript whole(kind, {input});
+    const Http1Transcript split(kind, Pieces(input));
     Require(whole.text == split.text && whole.failed == split.failed,
             "how the input is split changes nothing");
-    const http::Http1Transcript forwarded(kind, {whole.text});
+    const Http1Transcript forwarded(kind, {whole.text});
     Require(!forwarded.failed && forwarded.messages == whole.messages,
             "the next hop reads the same messages");
   }

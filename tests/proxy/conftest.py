@@ -2,6 +2,7 @@ import contextlib
 
 import pytest
 
+from support.dns import NameServer
 from support.origins import Origin
 from support.proxy import NAMES, Proxy
 
@@ -25,6 +26,12 @@ def start_proxy(tmp_path, pki, cleanup):
 def proxy(start_proxy):
     """rw.test is in allowedHosts, and no other name is."""
     return start_proxy()
+
+
+@pytest.fixture
+def name_server(tmp_path):
+    with contextlib.closing(NameServer(tmp_path)) as server:
+        yield server
 
 
 @pytest.fixture

@@ -3,28 +3,12 @@ import socket
 import ssl
 import struct
 import subprocess
-import threading
 
 import pytest
 
 from support.clients import Http1Client
+from support.dns import ask, query, resolve
 from support.proxy import DNS, TRANSPARENT, read_to_end
-
-
-def query(name, kind=1):
-    labels = b"".join(bytes([len(label)]) + label.encode() for label in name.split("."))
-    return struct.pack(">6H", 7, 0x100, 1, 0, 0, 0) + labels + b"\0" + struct.pack(">2H", kind, 1)
-
-
-def ask(message):
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as udp:
-        udp.settimeout(10)
-        udp.sendto(message, ("127.0.0.1", DNS))
-        return udp.recv(512)
-
-
-def resolve(name):
-    return socket.inet_ntoa(ask(query(name))[-4:])
 
 
 @pytest.fixture
@@ -39,39 +23,6 @@ def redirected():
     yield
     subprocess.run(["nft", "delete", "table", "ip", "proxy_test"], check=True)
     subprocess.run(["ip", "route", "del", "198.19.0.0/16"], check=True)
-
-
-@pytest.fixture
-def name_server(tmp_path):
-    """The proxy's own resolver. It knows only real.test, and lists what it was asked."""
-    asked = []
-    udp = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
-    udp.bind(("127.0.0.53", 53))
-    udp.settimeout(0.05)
-    running = [True]
-
-    def serve():
-        while running:
-            try:
-                message, peer = udp.recvfrom(512)
-            except TimeoutError:
-                continue
-            question = message[12:message.index(b"\0", 12) + 5]
-            asked.append(question[:-4])
-            known, v4 = question.startswith(b"\4real\4test\0"), question[-3] == 1
-            answer = b"\xc0\x0c\0\1\0\1\0\0\0\x3c\0\4"
-            addresses = [answer + socket.inet_aton(ip) for ip in ["10.0.0.1", "127.0.0.2", "127.0.0.1"]]
-            header = struct.pack(">5H", 0x8180 if known else 0x8183, 1, 3 * (known and v4), 0, 0)
-            udp.sendto(message[:2] + header + question + b"".join(addresses) * (known and v4), peer)
-
-    thread = threading.Thread(target=serve)
-    thread.start()
-    (tmp_path / "resolv.conf").write_text("nameserver 127.0.0.53\nsearch corp.test\n")
-    script = f'mount --bind {tmp_path}/resolv.conf /etc/resolv.conf && exec "$@"'
-    yield asked, ["unshare", "--mount", "sh", "-c", script, "-"]
-    running.clear()
-    thread.join()
-    udp.close()
 
 
 @pytest.mark.parametrize("name", ["rw.test", "x" * 60 + ".longer-than-a-common-name.test"])
@@ -150,14 +101,14 @@ def test_dns_answers_over_udp_and_tcp(proxy):
 
 
 def test_a_name_is_looked_up_only_once_a_request_to_it_is_permitted(start_proxy, name_server, start_origin):
-    asked, wrapper = name_server
-    proxy, origin = start_proxy(wrapper=wrapper), start_origin(None)
+    name_server.add_addresses("real.test", "10.0.0.1", "127.0.0.2", "127.0.0.1")
+    proxy, origin = start_proxy(wrapper=name_server.wrapper), start_origin(None)
     resolve("stolen-data.real.test")
     client = proxy.plain("real.test")
     assert client.post(f"http://real.test:{origin.port}/").status == 403
-    assert asked == []
+    assert name_server.asked == []
     # Of its three addresses the first is private, and the second refuses.
     assert client.get(f"http://real.test:{origin.port}/").status == 200
     missing = client.get("http://missing/", host="missing")
     assert missing.verdict == (502, "origin_unreachable") and b"cannot look up" in missing.body
-    assert set(asked) == {b"\4real\4test\0", b"\7missing\0"}
+    assert set(name_server.asked) == {"real.test", "missing"}

@@ -1,8 +1,11 @@
 """Case P29: the git-fetch grant, with the real git on both ends."""
+import asyncio
 import gzip
 
 import pytest
 
+from support.basics import wait_for
+from support.clients import Aborted
 from support.git_origin import git, make_repository, serve_git
 from support.proxy import PROXY
 
@@ -74,3 +77,38 @@ def test_a_body_that_is_not_a_fetch_request_is_refused(start_proxy, origin, prot
     assert origin.connections == 0
     assert proxy.https("ro.test", origin.port, protocol).post(path, gzip.compress(FETCH), zipped).status == 200
     assert gzip.decompress(origin.requests[0].body) == FETCH
+
+
+def test_h8_a_fetch_of_every_ref_passes_under_the_grant(start_proxy, url, tmp_path):
+    proxy = start_proxy({"egress": GRANT})
+    git("init", tmp_path / "mirror", check=True)
+    through(proxy, "-c", "protocol.version=2", "fetch", url, "+*:refs/all/*", cwd=tmp_path / "mirror", check=True)
+    assert git("for-each-ref", "refs/all", cwd=tmp_path / "mirror").stdout.count("\n") > 40
+
+
+def test_s4_narrowing_to_the_grant_cuts_a_request_whose_body_was_never_checked(start_proxy, origin, protocol):
+    @origin.route("/slow")
+    async def slow(request):
+        await request.read()
+        await request.head(200)
+        await asyncio.sleep(60)
+
+    kind = [("content-type", "application/x-git-upload-pack-request")]
+    grant = {"type": "git-fetch", "hosts": ["*.rw.test"]}
+    proxy = start_proxy({"allowedHosts": ["ro.test"], "egress": {"grants": [grant]}})
+    unchecked, checked = (proxy.https(host, origin.port, protocol) for host in ["ro.test", "a.b.rw.test"])
+    unchecked.start("POST", "/r/git-upload-pack", kind)
+    wait_for(lambda: origin.requests)
+    checked.start("POST", "/slow/git-upload-pack", kind)
+    checked.write(FETCH)
+    checked.end()
+    assert checked.next_event().status == 200
+
+    proxy.reload({"egress": {"grants": [{"type": "git-fetch", "hosts": ["ro.test", "*.rw.test"]}]}})
+    with pytest.raises((Aborted, OSError)):
+        unchecked.write(b"free text")
+        unchecked.end()
+        unchecked.response()
+    assert origin.requests[0].body == b""
+    assert [(record["host"], record["error"]) for record in proxy.decisions(1)] == [("ro.test", "policy_changed")]
+    assert proxy.metric("requests_in_flight") == 1

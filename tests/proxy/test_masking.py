@@ -69,6 +69,7 @@ def test_server_sent_events_flow_one_by_one_while_a_credential_is_masked(proxy, 
         for event in events:
             await seen.get()
             await request.write(packer.compress(event) + packer.flush(zlib.Z_SYNC_FLUSH) if coding == "gzip" else event)
+        await seen.get()
 
     @any_origin.route("/next")
     async def advance(request):

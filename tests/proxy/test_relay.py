@@ -368,7 +368,7 @@ def test_an_origin_that_does_not_verify_gets_nothing(start_proxy, pki, tmp_path,
 
 
 @pytest.mark.parametrize("answer", [
-    b"HTTP/1.1 200 OK\r\nContent-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
+    b"HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\nab",
     b"HTTP/1.1 101 Switching\r\nUpgrade: websocket\r\nConnection: upgrade\r\n\r\n",
     b"HTTP/1.1 200 OK\r\nX: " + b"x" * 70000 + b"\r\n\r\n",
     b"SSH-2.0-OpenSSH\r\n"], ids=["ambiguous", "unasked upgrade", "huge head", "not HTTP"])
@@ -378,4 +378,4 @@ def test_a_response_that_cannot_be_trusted_is_a_502(proxy, cleanup, answer):
         writer.write(answer)
 
     port = cleanup.enter_context(Server(respond)).port
-    assert proxy.plain("ro.test").get(f"http://ro.test:{port}/").verdict == (502, "origin_unreachable")
+    assert proxy.plain("ro.test").get(f"http://ro.test:{port}/").verdict == (502, "malformed_response")

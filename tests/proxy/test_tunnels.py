@@ -104,7 +104,7 @@ def test_p27_removing_a_host_reaches_open_connections(start_proxy, origin, socke
 
 
 def test_no_other_upgrade_becomes_a_tunnel(proxy, origin):
-    headers = [("connection", "upgrade"), ("upgrade", "h2c")]
+    headers = [("connection", "upgrade"), ("upgrade", "SPDY/3.1")]
     assert proxy.https("ro.test", origin.port).get(headers=headers).verdict == (403, "write_to_untrusted_host")
     assert proxy.https("rw.test", origin.port).get(headers=headers).status == 200
     assert [request.headers.get("upgrade") for request in origin.requests] == [None]

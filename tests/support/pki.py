@@ -40,19 +40,20 @@ class Pki:
             now - datetime.timedelta(days=2), now + datetime.timedelta(days=days))
         return builder.add_extension(extension, True).sign(self.key, hashes.SHA256()).public_bytes(PEM)
 
-    def issue(self, names, days=30):
+    def issue(self, names, days=30, common_name="origin"):
         """Returns a file with a key and a certificate for these names and addresses."""
         key = ec.generate_private_key(ec.SECP256R1())
         alternatives = x509.SubjectAlternativeName(map(_alternative_name, names))
+        extension = alternatives if names else x509.BasicConstraints(False, None)
         path = self.folder / f"leaf-{x509.random_serial_number()}.pem"
         path.write_bytes(
             key.private_bytes(PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-            + self._sign(_name("origin"), key, alternatives, days))
+            + self._sign(_name(common_name), key, extension, days))
         return path
 
-    def server_context(self, names, alpn=("http/1.1",), days=30):
+    def server_context(self, names, alpn=("http/1.1",), days=30, common_name="origin"):
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(self.issue(names, days))
+        context.load_cert_chain(self.issue(names, days, common_name))
         context.set_ecdh_curve("prime256v1")
         context.set_alpn_protocols(alpn)
         return context

@@ -210,10 +210,7 @@ class LocalProvider final : public Provider {
     };
     if (!network_.hosts_file.empty()) TRY(add_file("--hosts-file", network_.hosts_file));
     for (const std::string& path : network_.origin_cas) TRY(add_file("--origin-ca", path));
-    for (const std::string& range : network_.allow_private)
-      command.insert(command.end(), {"--allow-private", range});
-    for (const std::string& range : network_.assume_public)
-      command.insert(command.end(), {"--assume-public", range});
+    for (std::string& argument : network_.RangeArguments()) command.push_back(std::move(argument));
     return {};
   }
 

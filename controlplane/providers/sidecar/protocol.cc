@@ -26,8 +26,7 @@ Result<Setup> Setup::Make(const NetworkFlags& network, const std::string& owner)
     return Fail(Error::kInvalid, "--origin-ca: a sidecar takes {} bytes of certificates at most",
                 kMaxFlagFileBytes);
   if (!settings.origin_ca_pem.empty()) setup.env[kOriginCaVariable] = EncodeBase64(settings.origin_ca_pem);
-  for (const std::string& range : network.allow_private) setup.flags.push_back("--allow-private=" + range);
-  for (const std::string& range : network.assume_public) setup.flags.push_back("--assume-public=" + range);
+  for (std::string& argument : network.RangeArguments()) setup.flags.push_back(std::move(argument));
   return setup;
 }
 

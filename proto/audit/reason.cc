@@ -1,4 +1,4 @@
-#include "egress-proxy/judge/reason.h"
+#include "proto/audit/reason.h"
 
 namespace nimbus::egress {
 namespace {
@@ -29,6 +29,7 @@ constexpr Row kRows[] = {
     {"credential_wrong_destination", 403},
     {"origin_tls", 502},
     {"origin_unreachable", 502},
+    {"malformed_response", 502},
     {"unmaskable_response", 502},
 };
 static_assert(std::size(kRows) == kReasonCount);

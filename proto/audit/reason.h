@@ -29,6 +29,7 @@ enum class Reason {
   kCredentialWrongDestination,
   kOriginTls,
   kOriginUnreachable,
+  kMalformedResponse,
   kUnmaskableResponse,
 };
 inline constexpr size_t kReasonCount = static_cast<size_t>(Reason::kUnmaskableResponse) + 1;
@@ -41,8 +42,9 @@ std::optional<Reason> ReasonNamed(std::string_view name);
 
 struct Refusal {
   Reason reason;
-  std::string text;  // For the workload: what was wrong, and what would permit it. Never holds a secret.
-  int status = 0;    // Zero for the reason's usual one.
+  std::string text;     // For the workload: what was wrong, and what would permit it. Never holds a secret.
+  int status = 0;       // Zero for the reason's usual one.
+  std::string address;  // For the record alone, if it is what deniedHosts refused.
 };
 
 int StatusOf(const Refusal& refusal);

@@ -105,6 +105,7 @@ Result<int> Delete(const Arguments& arguments);
 Result<int> SetPolicy(const Arguments& arguments);
 Result<int> GetPolicy(const Arguments& arguments);
 Result<int> Preview(const Arguments& arguments);
+Result<int> RotateTokens(const Arguments& arguments);
 
 Result<int> Exec(const Arguments& arguments);
 Result<int> Shell(const Arguments& arguments);

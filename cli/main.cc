@@ -156,7 +156,7 @@ void DeclareCommands(CLI::App& app, Arguments& a, Choice& choice) {
   CLI::App& namespaces = group("namespace", "List, show and delete namespaces");
   add(namespaces, "list", "List the namespaces", ListNamespaces).Json();
   add(namespaces, "get", "Show a namespace with every default filled in", GetNamespace).Namespace().Json();
-  add(namespaces, "delete", "Delete a namespace and its secrets", DeleteNamespace).Namespace();
+  add(namespaces, "delete", "Delete a namespace, its secrets and its keys", DeleteNamespace).Namespace();
   CLI::App& secret = group("secret", "Set and revoke a namespace's credentials");
   add(secret, "set", "Store the value on stdin, and rotate it in running sandboxes", SetSecret)
       .Namespace()
@@ -190,6 +190,9 @@ void DeclareCommands(CLI::App& app, Arguments& a, Choice& choice) {
   add(app, "preview", "Print the URL that opens a sandbox's port in a browser", Preview)
       .Sandbox()
       .Takes("PORT", a.port, "", "Needed unless one service has a port")
+      .Json();
+  add(app, "rotate-tokens", "Replace a sandbox's access token and preview URLs", RotateTokens)
+      .Sandbox()
       .Json();
   add(app, "logs", "Print the services' logs", Logs)
       .Sandbox()

@@ -137,4 +137,11 @@ Result<int> Preview(const Arguments& arguments) {
   return 0;
 }
 
+Result<int> RotateTokens(const Arguments& arguments) {
+  TRY_ASSIGN(const Target target, FindTarget(arguments.sandbox));
+  TRY_ASSIGN(const std::string text, target.client.Call("POST", target.name.Path() + "/rotate-tokens"));
+  arguments.json ? PrintJson(text) : Print("its earlier tokens and preview URLs no longer work\n");
+  return 0;
+}
+
 }  // namespace nimbus::cli

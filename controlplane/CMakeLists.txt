@@ -33,8 +33,8 @@ nimbus_library(plane_check_queue
   SOURCES store/embedded_queue.cc store/redis_queue.cc store/check_queue.h USES common_base PACKAGES hiredis)
 nimbus_library(plane_core
   SOURCES core/api_keys.cc core/checks.cc core/enforcer.cc core/fleet.cc core/lifecycle.cc core/monitor.cc
-          core/namespaces.cc core/recorder.cc core/verdicts.cc core/activity.h core/id_set.h core/plane.h
-  USES plane_check_queue plane_sandbox plane_store plane_workers)
+          core/namespaces.cc core/passes.cc core/recorder.cc core/verdicts.cc core/activity.h core/id_set.h core/plane.h
+  USES plane_check_queue plane_sandbox plane_store plane_workers proto_audit)
 
 nimbus_library(plane_api
   SOURCES api/admin_routes.cc api/e2b_options.cc api/e2b_routes.cc api/front.cc api/gateway.cc api/metrics.cc

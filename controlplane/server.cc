@@ -155,6 +155,7 @@ Result<> RunServer(const ServerOptions& options) {
   Loop loop;
   Front front(
       loop, [&](const http::RequestHead& head) { return Admit(plane, site, metrics, head); },
+      [&](const std::set<Pass>& passes) { return FindRevoked(*store, passes); },
       [&](const std::string& route, int status, Duration taken) {
         metrics.ObserveRequest(route, status, taken);
       });

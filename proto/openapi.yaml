@@ -279,6 +279,17 @@ paths:
                 properties: {port: {type: integer}, token: {type: string}, url: {type: string}}
         default: {$ref: "#/components/responses/Error"}
 
+  /v1/namespaces/{ns}/sandboxes/{key}/rotate-tokens:
+    parameters:
+      - {$ref: "#/components/parameters/ns"}
+      - {$ref: "#/components/parameters/key"}
+    post:
+      operationId: rotateTokens
+      description: Replaces the access token and every preview token. What the earlier ones have open is ended.
+      responses:
+        "200": {$ref: "#/components/responses/Sandbox"}
+        default: {$ref: "#/components/responses/Error"}
+
   /v1/namespaces/{ns}/sandboxes/{key}/workspace:
     parameters:
       - {$ref: "#/components/parameters/ns"}
@@ -423,7 +434,7 @@ components:
         action:
           type: string
           enum: [namespace.apply, namespace.delete, secret.set, secret.delete, policy.set, sandbox.claim, key.create,
-                 key.delete]
+                 key.delete, tokens.rotate]
         namespace: {type: string}
         subject: {type: string, description: "The namespace's or secret's name, the sandbox's key or the API key's id"}
         sandbox: {type: string, description: The id of the one sandbox that it is about}

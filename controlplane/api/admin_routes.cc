@@ -103,7 +103,9 @@ Result<Reply> ListChanges(const ApiCall& call) {
     return Fail(Error::kDenied, "namespace: this key is for {}", call.role.name_space);
   TRY_ASSIGN(const int64_t limit, call.QueryNumber("limit", 1, 1000, 100));
   TRY_ASSIGN(const int64_t after, call.QueryNumber("pageToken", 0, INT64_MAX, 0));
-  TRY_ASSIGN(std::vector<Change> changes, call.plane.store.ListChanges(name_space, after, limit + 1));
+  TRY_ASSIGN(const PastOwners hidden, call.HiddenPast());
+  TRY_ASSIGN(std::vector<Change> changes,
+             call.plane.store.ListChanges(name_space, std::max(after, hidden.last_change), limit + 1));
   Json page = {{"changes", Json::array()}};
   if (std::ssize(changes) > limit) {
     changes.pop_back();
@@ -117,7 +119,9 @@ Result<Reply> GetChange(const ApiCall& call) {
   const std::optional<int64_t> number = ParseInteger<int64_t>(call.path[0]);
   if (!number) return Fail(Error::kInvalid, "{} is not the number of a change", Quoted(call.path[0]));
   TRY_ASSIGN(const Change change, call.plane.store.GetChange(*number));
-  if (!call.Sees(change.name_space)) return Fail(Error::kNotFound, "change {} was not found", *number);
+  TRY_ASSIGN(const PastOwners hidden, call.HiddenPast());
+  if (!call.Sees(change.name_space) || change.number <= hidden.last_change)
+    return Fail(Error::kNotFound, "change {} was not found", *number);
   Json json = DescribeChange(change);
   if (change.revision_id != 0) {
     TRY_ASSIGN(const Namespaces::Shared revision, call.plane.namespaces.Get(change.revision_id));

@@ -44,8 +44,8 @@ Result<Json> Describe(const ApiCall& call, const SandboxRecord& record) {
               {"metadata", record.labels},
               {"domain", call.site.domain},
               {"envdVersion", kDaemonVersion},
-              {"envdAccessToken", call.plane.keys.AccessToken(record.id)},
-              {"trafficAccessToken", call.plane.keys.TrafficToken(record.id)}};
+              {"envdAccessToken", call.plane.keys.AccessToken(record.id, record.token_rotations)},
+              {"trafficAccessToken", call.plane.keys.TrafficToken(record.id, record.token_rotations)}};
 }
 
 Result<Reply> Show(const ApiCall& call, int status, const SandboxRecord& record) {

@@ -6,11 +6,31 @@
 #include "proto/api/api.h"
 
 namespace nimbus {
+namespace {
+
+constexpr std::chrono::seconds kBodyTime{30};
+constexpr std::chrono::seconds kSweepInterval{1};
+
+Reply Revoked() { return Unauthorized("the key or token was revoked while the request was under way"); }
+
+// A client can put any time between its head, which showed the pass, and the end of its body.
+Reply RunIfStillPermitted(const Front::Recheck& recheck, const Pass& pass,
+                          const std::function<Reply()>& run) {
+  const Result<std::set<Pass>> revoked = recheck({pass});
+  if (!revoked) return ErrorReply(revoked.error());
+  return revoked->empty() ? run() : Revoked();
+}
+
+}  // namespace
 
 class Front::Exchange final : public http::Receiver {
  public:
   Exchange(Front& front, http::RequestHead head, http::Responder& responder)
-      : front_(front), head_(std::move(head)), responder_(responder), began_(front.loop_.now()) {
+      : front_(front),
+        head_(std::move(head)),
+        responder_(responder),
+        began_(front.loop_.now()),
+        place_(front.exchanges_.insert(front.exchanges_.end(), this)) {
     // No body is read for a client that has yet to show its key.
     responder_.Pause(true);
     if (front_.refusing_) {
@@ -19,6 +39,21 @@ class Front::Exchange final : public http::Receiver {
     }
     Offload<Admission>(
         front_.admitting_, [&admit = front_.admit_, head = head_] { return admit(head); }, &Exchange::Begin);
+  }
+
+  ~Exchange() override { front_.exchanges_.erase(place_); }
+
+  // Nothing while it is young, so that a call which deletes its own key gets its answer.
+  const Pass* lasting_pass() const {
+    return pass_ && front_.loop_.now() - began_ >= kSweepInterval ? &*pass_ : nullptr;
+  }
+
+  void Revoke() {
+    pass_.reset();
+    if (!relaying_ && !replying_) return Interrupt(Revoked());
+    self_.reset();
+    if (relaying_) next_->OnAbort({"the key or token was revoked", Error::kDenied});
+    responder_.Abort();
   }
 
   void OnBody(std::string_view data) override {
@@ -37,6 +72,7 @@ class Front::Exchange final : public http::Receiver {
   }
 
   void OnAbort(const Error& error) override {
+    body_deadline_.Stop();
     if (next_) next_->OnAbort(error);
     if (error.kind == Error::kInvalid && !replying_ && !relaying_) Send(ErrorReply(400, error.message));
     self_.reset();
@@ -60,6 +96,7 @@ class Front::Exchange final : public http::Receiver {
 
   void Begin(Admission admission) {
     route_ = std::move(admission.route);
+    pass_ = std::move(admission.pass);
     if (auto* reply = std::get_if<Reply>(&admission.step)) return Send(std::move(*reply));
     responder_.Pause(false);
     if (const auto* forward = std::get_if<Forward>(&admission.step)) {
@@ -69,6 +106,7 @@ class Front::Exchange final : public http::Receiver {
                                       [this](int status) { Observe(status); });
     } else {
       const Handler& handler = std::get<Handler>(admission.step);
+      body_deadline_.Start(kBodyTime);
       next_ = http::ReadBody(head_, responder_, handler.max_body_bytes,
                              [this, handler](Result<std::string> body) { Handle(handler, std::move(body)); });
     }
@@ -77,6 +115,7 @@ class Front::Exchange final : public http::Receiver {
   }
 
   void Handle(const Handler& handler, Result<std::string> body) {
+    body_deadline_.Stop();
     if (!body) return Send(ErrorReply(body.error()));
     Progress progress;
     // Only on request, since some clients take any 1xx but 100 for the final answer.
@@ -88,13 +127,23 @@ class Front::Exchange final : public http::Receiver {
         });
       };
     }
-    Offload<Reply>(
-        front_.handling_,
-        [handler, text = std::move(*body), progress] { return handler.run(text, progress); },
-        &Exchange::Send);
+    const std::function<Reply()> run = [handler, text = std::move(*body), progress] {
+      return handler.run(text, progress);
+    };
+    Offload<Reply>(front_.handling_,
+                   std::bind_front(RunIfStillPermitted, front_.recheck_, pass_.value_or(Pass()), run),
+                   &Exchange::Send);
+  }
+
+  // Answers in place of a handler, whether that has yet to get its body or is at work.
+  void Interrupt(Reply reply) {
+    self_.reset();
+    next_.reset();
+    Send(std::move(reply));
   }
 
   void Send(Reply reply) {
+    body_deadline_.Stop();
     replying_ = true;
     Observe(reply.status);
     reply.headers.Add("Cache-Control", "no-store");
@@ -128,6 +177,12 @@ class Front::Exchange final : public http::Receiver {
   http::RequestHead head_;
   http::Responder& responder_;
   Duration began_;
+  std::list<Exchange*>::iterator place_;
+  std::optional<Pass> pass_;
+  Timer body_deadline_{
+      front_.loop_, [this] {
+        Interrupt(ErrorReply(408, fmt::format("the body did not arrive within {} s", kBodyTime.count())));
+      }};
   std::string route_ = "none";
   std::shared_ptr<Exchange*> self_ = std::make_shared<Exchange*>(this);
   std::unique_ptr<http::Receiver> next_;  // Takes the body, once the request is admitted.
@@ -139,6 +194,31 @@ class Front::Exchange final : public http::Receiver {
   bool relaying_ = false;
   bool pulling_ = false;
 };
+
+Front::Front(Loop& loop, Admit admit, Recheck recheck, Observe observe)
+    : loop_(loop), admit_(std::move(admit)), recheck_(std::move(recheck)), observe_(std::move(observe)) {
+  sweep_.Start(kSweepInterval);
+}
+
+// While the store is out of reach nothing can be revoked, so streams go on.
+void Front::Sweep() {
+  std::set<Pass> passes;
+  for (const Exchange* exchange : exchanges_) {
+    if (const Pass* pass = exchange->lasting_pass()) passes.insert(*pass);
+  }
+  const auto check = [this, passes] {
+    loop_.Post([this, revoked = recheck_(passes).value_or(std::set<Pass>())] { EndRevoked(revoked); });
+  };
+  if (passes.empty() || !admitting_.Submit(check)) sweep_.Start(kSweepInterval);
+}
+
+void Front::EndRevoked(const std::set<Pass>& revoked) {
+  for (Exchange* exchange : exchanges_) {
+    const Pass* pass = exchange->lasting_pass();
+    if (pass != nullptr && revoked.contains(*pass)) exchange->Revoke();
+  }
+  sweep_.Start(kSweepInterval);
+}
 
 std::unique_ptr<http::Receiver> Front::OnRequest(http::RequestHead&& head, http::Responder& responder) {
   return std::make_unique<Exchange>(*this, std::move(head), responder);

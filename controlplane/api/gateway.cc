@@ -3,16 +3,24 @@
 #include <algorithm>
 
 #include "common/base/text.h"
+#include "controlplane/core/api_keys.h"
 
 namespace nimbus {
 namespace {
 
 using Step = decltype(Admission::step);
 
+// The sandbox that a request names. Whether it exists is told only to one that has its token.
+struct Target {
+  std::string id;
+  Result<SandboxRecord> record;
+
+  int64_t rotations() const { return record ? record->token_rotations : 0; }
+};
+
 // The E2B SDKs know an ended sandbox by this status and these words.
-Step ForwardTo(Plane& plane, const std::string& id, http::RequestHead head, bool inert) {
-  const Result<SandboxRecord> record = plane.store.GetSandbox(id);
-  if (!record && record.error().kind != Error::kNotFound) return ErrorReply(record.error());
+Step ForwardTo(Plane& plane, const Target& target, http::RequestHead head, bool inert) {
+  const auto& [id, record] = target;
   if (!record) return ErrorReply(502, record.error().message);
   if (record->ending()) {
     return ErrorReply(
@@ -22,25 +30,53 @@ Step ForwardTo(Plane& plane, const std::string& id, http::RequestHead head, bool
   return Forward{record->placement->daemon, std::move(head), inert, plane.activity.Use(*record)};
 }
 
-Step AdmitToDaemon(Plane& plane, const std::string& id, http::RequestHead head) {
+// Alone, after a scheme, or inside Basic. In doubt, it does.
+bool HoldsApiKey(Store& store, std::string_view value) {
+  const std::string_view word = value.substr(value.rfind(' ') + 1);
+  const std::string pair = DecodeBase64(word).value_or("");
+  const auto [user, password] = Cut(pair, ':');
+  return std::ranges::any_of(std::array{word, user, password}, [&](std::string_view text) {
+    const Result<std::optional<ApiKey>> key = Authenticate(store, text);
+    return !key || key->has_value();
+  });
+}
+
+// A client may send its API key along to every host. The workload's own credentials pass.
+void RemoveApiKeys(Store& store, http::Headers& headers) {
+  constexpr int kMostRepeats = 4;  // Each may cost a look-up.
+  for (const std::string_view name : {"Authorization", "Proxy-Authorization", "X-API-Key"}) {
+    int count = 0;
+    bool remove = false;
+    for (const http::Field field : headers) {
+      if (EqualsIgnoringCase(field.name, name))
+        remove = remove || ++count > kMostRepeats || HoldsApiKey(store, field.value);
+    }
+    if (remove) headers.Remove(name);
+  }
+}
+
+Step AdmitToDaemon(Plane& plane, const Target& target, http::RequestHead head) {
   const std::string_view token = head.headers.Get(daemon::kTokenHeader).value_or("");
-  if (!EqualsInConstantTime(token, plane.keys.AccessToken(id))) {
+  if (!EqualsInConstantTime(token, plane.keys.AccessToken(target.id, target.rotations()))) {
     return ErrorReply(401, fmt::format("{} must hold this sandbox's access token", daemon::kTokenHeader));
   }
+  head.headers.Set(daemon::kTokenHeader, plane.keys.AccessToken(target.id));
   // The workload may have taken sandboxd over, so an API key that a client sends along must stop here.
   if (!EqualsIgnoringCase(Cut(head.headers.Get("Authorization").value_or(""), ' ').first, "Basic")) {
     head.headers.Remove("Authorization");
   }
   for (const std::string_view name : {daemon::kForwardHeader, {"X-API-Key"}, {"Cookie"}})
     head.headers.Remove(name);
+  RemoveApiKeys(plane.store, head.headers);
   head.upgrade.clear();
-  return ForwardTo(plane, id, std::move(head), true);
+  return ForwardTo(plane, target, std::move(head), true);
 }
 
-Step AdmitToPreview(Plane& plane, const PreviewSite& site, const PreviewHost& host, http::RequestHead head) {
-  if (const Result<> fit = CheckPreviewPort(host.port); !fit) return ErrorReply(fit.error());
-  const std::string for_port = plane.keys.PreviewToken(host.sandbox, host.port);
-  const std::string for_all = plane.keys.TrafficToken(host.sandbox);
+Step AdmitToPreview(Plane& plane, const PreviewSite& site, const Target& target, uint16_t port,
+                    http::RequestHead head) {
+  if (const Result<> fit = CheckPreviewPort(port); !fit) return ErrorReply(fit.error());
+  const std::string for_port = plane.keys.PreviewToken(target.id, port, target.rotations());
+  const std::string for_all = plane.keys.TrafficToken(target.id, target.rotations());
   const auto opens = [&](const std::string& token) {
     return EqualsInConstantTime(token, for_port) || EqualsInConstantTime(token, for_all);
   };
@@ -49,20 +85,35 @@ Step AdmitToPreview(Plane& plane, const PreviewSite& site, const PreviewHost& ho
     return ErrorReply(401, "this preview needs its token; open the URL that `nimbus preview` prints");
   }
   if (opens(tokens.in_url) && IsNavigation(head)) return RedirectWithCookie(site, head.target, for_port);
-  head.headers.Set(daemon::kForwardHeader,
-                   fmt::format("{} {}", host.port, plane.keys.AccessToken(host.sandbox)));
+  RemoveApiKeys(plane.store, head.headers);
+  const std::string_view access_token = head.headers.Get(daemon::kTokenHeader).value_or("");
+  if (EqualsInConstantTime(access_token, plane.keys.AccessToken(target.id, target.rotations())))
+    head.headers.Remove(daemon::kTokenHeader);
+  head.headers.Set(daemon::kForwardHeader, fmt::format("{} {}", port, plane.keys.AccessToken(target.id)));
   if (!head.headers.Get("X-Forwarded-Proto")) head.headers.Add("X-Forwarded-Proto", site.scheme);
-  return ForwardTo(plane, host.sandbox, std::move(head), false);
+  return ForwardTo(plane, target, std::move(head), false);
+}
+
+Admission AdmitToPort(Plane& plane, const PreviewSite& site, const PreviewHost& host,
+                      const http::RequestHead& head) {
+  const bool to_daemon = host.port == kSandboxdPort;
+  const char* route = to_daemon ? "gateway" : "preview";
+  const std::string id = IsSandboxId(host.sandbox) ? host.sandbox : "";
+  const Target target{id, plane.store.GetSandbox(id)};
+  if (!target.record && target.record.error().kind != Error::kNotFound)
+    return {route, ErrorReply(503, "the server cannot reach its database")};
+  return {
+      route,
+      to_daemon ? AdmitToDaemon(plane, target, head) : AdmitToPreview(plane, site, target, host.port, head),
+      Pass{.sandbox = id, .token_rotations = target.rotations()}};
 }
 
 }  // namespace
 
 std::optional<Admission> AdmitToSandbox(Plane& plane, const PreviewSite& site,
                                         const http::RequestHead& head) {
-  if (const std::optional<PreviewHost> host = PreviewHost::Parse(head.authority)) {
-    if (host->port == kSandboxdPort) return Admission{"gateway", AdmitToDaemon(plane, host->sandbox, head)};
-    return Admission{"preview", AdmitToPreview(plane, site, *host, head)};
-  }
+  if (const std::optional<PreviewHost> host = PreviewHost::Parse(head.authority))
+    return AdmitToPort(plane, site, *host, head);
   const std::optional<std::string_view> id = head.headers.Get(api::kSandboxIdHeader);
   if (!id) return std::nullopt;
   const std::optional<std::string_view> port = head.headers.Get(api::kSandboxPortHeader);
@@ -72,7 +123,7 @@ std::optional<Admission> AdmitToSandbox(Plane& plane, const PreviewSite& site,
                                                  "PORT-ID.{}",
                                                  kSandboxdPort, site.domain))};
   }
-  return Admission{"gateway", AdmitToDaemon(plane, std::string(*id), head)};
+  return AdmitToPort(plane, site, {std::string(*id), kSandboxdPort}, head);
 }
 
 }  // namespace nimbus

@@ -22,14 +22,20 @@ std::string TakePairs(std::string_view list, char separator, Pick is_ours, std::
   return std::string(Trim(Join(others, {&separator, 1})));
 }
 
+bool IsOwnUrl(std::string_view url, const http::RequestHead& head) {
+  const size_t slashes = url.find("://");
+  return slashes != std::string_view::npos &&
+         EqualsIgnoringCase(Cut(url.substr(slashes + 3), '/').first, head.authority);
+}
+
 bool IsFromElsewhere(const http::RequestHead& head) {
-  if (const std::optional<std::string_view> origin = head.headers.Get("Origin")) {
-    const size_t slashes = origin->find("://");
-    return slashes == std::string_view::npos ||
-           !EqualsIgnoringCase(origin->substr(slashes + 3), head.authority);
-  }
-  const std::string_view site = head.headers.Get("Sec-Fetch-Site").value_or("none");
-  return site != "none" && site != "same-origin" && !IsNavigation(head);
+  if (const std::optional<std::string_view> origin = head.headers.Get("Origin"))
+    return !IsOwnUrl(*origin, head);
+  if (IsNavigation(head)) return false;
+  if (const std::optional<std::string_view> site = head.headers.Get("Sec-Fetch-Site"))
+    return *site != "none" && *site != "same-origin";
+  // Over plain HTTP a browser sends neither for an image or a script, and a page can withhold this one.
+  return !IsOwnUrl(head.headers.Get("Referer").value_or(""), head);
 }
 
 }  // namespace

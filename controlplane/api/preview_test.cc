@@ -41,7 +41,9 @@ std::vector<std::string> TokensOf(http::Headers headers, std::string method = "G
 }
 
 TEST(PreviewTokens, ACookieCountsForItsOwnPagesAndNavigations) {
-  EXPECT_THAT(TokensOf({}), ElementsAre("t"));
+  EXPECT_THAT(TokensOf({}), IsEmpty());
+  EXPECT_THAT(TokensOf({{"Referer", "http://80-s1.p.test/page"}}), ElementsAre("t"));
+  EXPECT_THAT(TokensOf({{"Referer", "http://80-s1.p.test.other.test/80-s1.p.test"}}), IsEmpty());
   EXPECT_THAT(TokensOf({{"Origin", "https://80-s1.p.test"}}, "POST"), ElementsAre("t"));
   EXPECT_THAT(TokensOf({{"Sec-Fetch-Site", "cross-site"}, {"Sec-Fetch-Mode", "navigate"}}), ElementsAre("t"));
   EXPECT_THAT(TokensOf({{"Sec-Fetch-Site", "same-site"}, {"Sec-Fetch-Mode", "no-cors"}}), IsEmpty());
@@ -63,7 +65,8 @@ TEST(PreviewTokens, NoneIsLeftAndAllElseIsUnchanged) {
       query.push_back(ours ? "nimbus_token=secret" : kept.back());
       cookies.push_back(ours ? "__Host-nimbus_preview=secret" : kept.back());
     }
-    http::RequestHead head{.target = "/p?" + Join(query, "&"), .headers = {{"Cookie", Join(cookies, "; ")}}};
+    http::RequestHead head{.target = "/p?" + Join(query, "&"),
+                           .headers = {{"Cookie", Join(cookies, "; ")}, {"Sec-Fetch-Site", "same-origin"}}};
     ASSERT_EQ(TakePreviewTokens(head).all, std::vector<std::string>(planted, "secret"));
     ASSERT_EQ(head.query(), Join(kept, "&"));
     ASSERT_EQ(head.headers.Get("Cookie").value_or(""), Join(kept, "; "));

@@ -13,6 +13,11 @@ bool ApiCall::Sees(std::string_view name_space) const {
   return role.kind != api::Role::kNamespace || role.name_space == name_space;
 }
 
+Result<PastOwners> ApiCall::HiddenPast() const {
+  if (role.kind != api::Role::kNamespace) return PastOwners();
+  return plane.store.GetPastOwners(role.name_space);
+}
+
 std::optional<std::string> ApiCall::Query(std::string_view name) const {
   return http::QueryParameter(head.query(), name);
 }
@@ -41,13 +46,16 @@ Result<Json> ApiCall::Document() const {
 }
 
 Result<SandboxRecord> ApiCall::FindSandbox() const {
-  if (path[1].starts_with('.')) {
-    Result<SandboxRecord> record = plane.store.GetSandbox(path[1].substr(1));
-    if (!record || record->name_space == path[0]) return record;
-    return Fail(Error::kNotFound, "sandbox {} was not found", Quoted(record->id));
-  }
-  TRY_ASSIGN(const int64_t generation, QueryNumber("generation", 1, INT64_MAX, 0));
-  return plane.store.FindSandbox(path[0], path[1], generation > 0 ? std::optional(generation) : std::nullopt);
+  const bool by_id = path[1].starts_with('.');
+  const std::string name = by_id ? path[1].substr(1) : path[0] + "/" + path[1];
+  TRY_ASSIGN(const int64_t number, QueryNumber("generation", 1, INT64_MAX, 0));
+  const std::optional<int64_t> generation = number > 0 ? std::optional(number) : std::nullopt;
+  TRY_ASSIGN(SandboxRecord record,
+             by_id ? plane.store.GetSandbox(name) : plane.store.FindSandbox(path[0], path[1], generation));
+  // A namespace cannot be deleted while a sandbox of it lives.
+  TRY_ASSIGN(const PastOwners hidden, record.ending() ? HiddenPast() : PastOwners());
+  if (record.name_space == path[0] && record.revision_id > hidden.last_revision) return record;
+  return Fail(Error::kNotFound, "sandbox {} was not found", Quoted(name));
 }
 
 std::optional<std::vector<std::string>> MatchPath(std::string_view pattern, std::string_view path) {

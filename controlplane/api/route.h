@@ -25,6 +25,9 @@ struct ApiCall {
   // Whether the key may know of this namespace at all.
   bool Sees(std::string_view name_space) const;
 
+  // What a namespace's key may not see, since it belongs to those who had the name before.
+  Result<PastOwners> HiddenPast() const;
+
   std::optional<std::string> Query(std::string_view name) const;
   std::vector<std::string> QueryAll(std::string_view name) const;
   Result<int64_t> QueryNumber(std::string_view name, int64_t min, int64_t max, int64_t fallback) const;

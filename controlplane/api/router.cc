@@ -80,11 +80,12 @@ Admission Admit(Plane& plane, const PreviewSite& site, PlaneMetrics& metrics, co
   const Result<std::optional<ApiKey>> known =
       Authenticate(plane.store, head.headers.Get("X-API-Key").value_or(http::BearerToken(head.headers)));
   if (!known) return {"none", ErrorReply(known.error())};
-  if (*known) return FindRoute(plane, site, **known, head);
-  Reply refusal =
-      ErrorReply(401, "the API key is missing or wrong; send it as \"Authorization: Bearer KEY\"");
-  refusal.headers.Add("WWW-Authenticate", "Bearer");
-  return {"none", std::move(refusal)};
+  if (!*known)
+    return {"none",
+            Unauthorized("the API key is missing or wrong; send it as \"Authorization: Bearer KEY\"")};
+  Admission admission = FindRoute(plane, site, **known, head);
+  admission.pass = Pass{.key_hash = (*known)->hash};
+  return admission;
 }
 
 }  // namespace nimbus

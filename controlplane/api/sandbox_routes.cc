@@ -9,28 +9,29 @@ namespace {
 Result<Json> Describe(const ApiCall& call, const SandboxRecord& record) {
   TRY_ASSIGN(const Namespaces::Shared revision, call.plane.namespaces.Get(record.revision_id));
   const bool with_tokens = call.role.kind != api::Role::kAuditor && !record.warm();
-  api::Sandbox sandbox{.id = record.id,
-                       .name_space = record.name_space,
-                       .key = record.warm() ? "." + record.id : record.key,
-                       .generation = record.generation,
-                       .revision = revision->number,
-                       .state = record.state,
-                       .from_pool = record.from_pool,
-                       .provider = record.provider,
-                       .access_token = with_tokens ? call.plane.keys.AccessToken(record.id) : "",
-                       .labels = record.labels,
-                       .policy_version = record.enforced_version,
-                       .created_at = FormatTime(record.created_at),
-                       .expires_at = record.expires_at ? FormatTime(*record.expires_at) : "",
-                       .ended_at = record.ended_at ? FormatTime(*record.ended_at) : "",
-                       .termination_reason = record.termination.reason,
-                       .termination_message = record.termination.message};
+  api::Sandbox sandbox{
+      .id = record.id,
+      .name_space = record.name_space,
+      .key = record.warm() ? "." + record.id : record.key,
+      .generation = record.generation,
+      .revision = revision->number,
+      .state = record.state,
+      .from_pool = record.from_pool,
+      .provider = record.provider,
+      .access_token = with_tokens ? call.plane.keys.AccessToken(record.id, record.token_rotations) : "",
+      .labels = record.labels,
+      .policy_version = record.enforced_version,
+      .created_at = FormatTime(record.created_at),
+      .expires_at = record.expires_at ? FormatTime(*record.expires_at) : "",
+      .ended_at = record.ended_at ? FormatTime(*record.ended_at) : "",
+      .termination_reason = record.termination.reason,
+      .termination_message = record.termination.message};
   for (const ServiceSpec& service : revision->spec.workload.services) {
     api::Service& entry = sandbox.services[service.name];
     entry.port = service.port;
     if (!service.port || !with_tokens) continue;
-    entry.preview_url =
-        call.site.Url(record.id, *service.port, call.plane.keys.PreviewToken(record.id, *service.port));
+    const std::string token = call.plane.keys.PreviewToken(record.id, *service.port, record.token_rotations);
+    entry.preview_url = call.site.Url(record.id, *service.port, token);
   }
   return ToJson(sandbox);
 }
@@ -89,6 +90,8 @@ Result<Reply> List(const ApiCall& call) {
   TRY_ASSIGN(const int64_t limit, call.QueryNumber("limit", 1, 1000, 100));
   TRY_ASSIGN(filter.after_sequence, call.QueryNumber("pageToken", 0, INT64_MAX, 0));
   filter.limit = limit + 1;
+  TRY_ASSIGN(const PastOwners hidden, call.HiddenPast());
+  filter.after_revision = hidden.last_revision;
   for (const std::string& name : call.QueryAll("state")) {
     TRY_ASSIGN(filter.states.emplace_back(), Within("state", api::ParseState(name)));
   }
@@ -131,8 +134,15 @@ Result<Reply> GetPreview(const ApiCall& call) {
   if (!port) return Fail(Error::kInvalid, "{} is not a port", Quoted(call.path[2]));
   TRY(CheckPreviewPort(*port));
   TRY_ASSIGN(const SandboxRecord record, FindServing(call));
-  const std::string token = call.plane.keys.PreviewToken(record.id, *port);
+  const std::string token = call.plane.keys.PreviewToken(record.id, *port, record.token_rotations);
   return JsonReply(200, {{"port", *port}, {"token", token}, {"url", call.site.Url(record.id, *port, token)}});
+}
+
+Result<Reply> RotateTokens(const ApiCall& call) {
+  TRY_ASSIGN(SandboxRecord record, FindServing(call));
+  TRY(call.plane.store.RotateTokens(record.id, call.by));
+  TRY_ASSIGN(record, call.plane.store.GetSandbox(record.id));
+  return Show(call, 200, record);
 }
 
 // With a head of its own making, so that the client's key stays out of the sandbox.
@@ -155,6 +165,7 @@ constexpr Route kRoutes[] = {
     {"PUT", "/v1/namespaces/{ns}/sandboxes/{key}/policy", SetPolicy},
     {"GET", "/v1/namespaces/{ns}/sandboxes/{key}/policy", GetPolicy, Route::kReader},
     {"GET", "/v1/namespaces/{ns}/sandboxes/{key}/previews/{port}", GetPreview},
+    {"POST", "/v1/namespaces/{ns}/sandboxes/{key}/rotate-tokens", RotateTokens},
     {"GET", "/v1/namespaces/{ns}/sandboxes/{key}/workspace", PipeWorkspace},
     {"PUT", "/v1/namespaces/{ns}/sandboxes/{key}/workspace", PipeWorkspace},
 };

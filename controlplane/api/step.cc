@@ -17,6 +17,12 @@ Reply ErrorReply(const Error& error) {
   return ErrorReply(status, error.message);
 }
 
+Reply Unauthorized(std::string_view message) {
+  Reply reply = ErrorReply(401, message);
+  reply.headers.Add("WWW-Authenticate", "Bearer");
+  return reply;
+}
+
 Reply JsonReply(int status, const Json& body) { return {status, "application/json", DumpJson(body) + "\n"}; }
 
 }  // namespace nimbus

@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "common/http/message.h"
+#include "controlplane/core/passes.h"
 #include "controlplane/providers/provider.h"
 
 namespace nimbus {
@@ -38,10 +39,12 @@ struct Handler {
 struct Admission {
   std::string route;  // For metrics, so it holds nothing that the client chose.
   std::variant<Reply, Forward, Handler> step;
+  std::optional<Pass> pass;  // The exchange ends if this is revoked.
 };
 
 Reply ErrorReply(int status, std::string_view message);
 Reply ErrorReply(const Error& error);
+Reply Unauthorized(std::string_view message);
 Reply JsonReply(int status, const Json& body);
 
 }  // namespace nimbus

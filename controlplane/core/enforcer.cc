@@ -89,7 +89,15 @@ Result<WorkloadValues> Enforcer::Push(const SandboxRecord& record) {
   for (const auto& [name, seal] : values.claimed) {
     if (seal) current[name] = seal;
   }
-  TRY(link.proxy.Enforce(wanted.version, policy, current));
+  const Result<> enforced = link.proxy.Enforce(wanted.version, policy, current);
+  if (!enforced && enforced.error().kind != Error::kConflict) return Failure(enforced.error());
+  if (!enforced) {
+    // Usually another push came first. But a store that was restored from a backup can be behind its proxies.
+    TRY_ASSIGN(const int64_t in_force, link.proxy.PolicyVersion());
+    TRY_ASSIGN(const bool was_behind, store_.OvertakePolicyVersion(record.id, in_force));
+    if (was_behind) return Push(record);
+    if (in_force < wanted.version) return Fail(Error::kUnavailable, "{}", enforced.error().message);
+  }
   TRY(store_.UpdateSandbox(record.id, [&](SandboxRecord& stored) {
     stored.enforced_version = std::max(stored.enforced_version, wanted.version);
   }));

@@ -2,6 +2,7 @@
 
 #include "common/base/json.h"
 #include "common/base/log.h"
+#include "proto/audit/record.h"
 
 namespace nimbus {
 namespace {
@@ -15,6 +16,21 @@ std::string EventLine(Json event, std::string_view source) {
   event.erase("seq");
   event["source"] = source;
   return DumpJson(event) + "\n";
+}
+
+// The first line of a log is its proxy's first start.
+bool ShowsRestart(uint64_t offset, std::string_view lines) {
+  const std::string start = fmt::format("{}\"{}\"", audit::kType.opening(), audit::type::kStart);
+  return lines.find(start, offset == 0 ? lines.find('\n') : 0) != std::string_view::npos;
+}
+
+// A proxy that could not save its policy starts again without one. The next check then pushes it.
+Result<> ReconcileVersion(Store& store, const std::string& sandbox, const ProxyClient& proxy) {
+  TRY_ASSIGN(const int64_t in_force, proxy.PolicyVersion());
+  TRY(store.UpdateSandbox(sandbox, [&](SandboxRecord& stored) {
+    if (!stored.ending()) stored.enforced_version = std::min(stored.enforced_version, in_force);
+  }));
+  return {};
 }
 
 }  // namespace
@@ -68,6 +84,7 @@ Result<bool> Recorder::DrainAudit(const std::string& sandbox, const ProxyClient&
   // Even at the limit the proxy is asked, since that is how its death is noticed.
   const Result<> drained = proxy.DrainAudit(next, [&](uint64_t offset, const std::string& lines) -> Result<> {
     if (offset >= limit) return Fail(Error::kExhausted, "the audit log is at its limit");
+    if (ShowsRestart(offset, lines)) TRY(ReconcileVersion(store_, sandbox, proxy));
     TRY(KeepAudit(sandbox, offset, lines));
     if (offset + lines.size() >= limit) {
       Note(sandbox, "running",

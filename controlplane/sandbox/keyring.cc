@@ -34,22 +34,24 @@ Result<Keyring> Keyring::Load(const std::string& path, bool may_create) {
   return Keyring(Secret(*master));
 }
 
-std::string Keyring::Token(std::string_view purpose) const {
-  return EncodeHex(DeriveKey(master_, purpose).Reveal().substr(0, 24));
+std::string Keyring::Token(std::string_view purpose, int64_t rotations) const {
+  const std::string label =
+      rotations == 0 ? std::string(purpose) : fmt::format("rotation {} {}", rotations, purpose);
+  return EncodeHex(DeriveKey(master_, label).Reveal().substr(0, 24));
 }
 
 std::string Keyring::Fingerprint() const { return Token("fingerprint"); }
 
-std::string Keyring::AccessToken(std::string_view sandbox) const {
-  return Token(fmt::format("access {}", sandbox));
+std::string Keyring::AccessToken(std::string_view sandbox, int64_t rotations) const {
+  return Token(fmt::format("access {}", sandbox), rotations);
 }
 
-std::string Keyring::PreviewToken(std::string_view sandbox, uint16_t port) const {
-  return Token(fmt::format("preview {} {}", port, sandbox));
+std::string Keyring::PreviewToken(std::string_view sandbox, uint16_t port, int64_t rotations) const {
+  return Token(fmt::format("preview {} {}", port, sandbox), rotations);
 }
 
-std::string Keyring::TrafficToken(std::string_view sandbox) const {
-  return Token(fmt::format("traffic {}", sandbox));
+std::string Keyring::TrafficToken(std::string_view sandbox, int64_t rotations) const {
+  return Token(fmt::format("traffic {}", sandbox), rotations);
 }
 
 std::string Keyring::Encrypt(const Secret& secret, std::string_view context) const {

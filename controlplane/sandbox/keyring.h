@@ -23,19 +23,21 @@ class Keyring {
   // Signs policies and the proxies' admin tokens.
   const SigningKey& control_key() const { return control_key_; }
 
-  // For sandboxd: runs commands and moves files.
-  std::string AccessToken(std::string_view sandbox) const;
+  // Each changes with `rotations`, the number of times that the sandbox's tokens have been rotated.
+
+  // Runs commands and moves files. sandboxd knows only the first, which the gateway puts in for a later one.
+  std::string AccessToken(std::string_view sandbox, int64_t rotations = 0) const;
   // Opens the preview of one port.
-  std::string PreviewToken(std::string_view sandbox, uint16_t port) const;
+  std::string PreviewToken(std::string_view sandbox, uint16_t port, int64_t rotations = 0) const;
   // Opens the previews of all ports.
-  std::string TrafficToken(std::string_view sandbox) const;
+  std::string TrafficToken(std::string_view sandbox, int64_t rotations = 0) const;
 
   // `context` says what the secret is for. It opens under that context alone.
   std::string Encrypt(const Secret& secret, std::string_view context) const;
   Result<Secret> Decrypt(std::string_view ciphertext, std::string_view context) const;
 
  private:
-  std::string Token(std::string_view purpose) const;
+  std::string Token(std::string_view purpose, int64_t rotations = 0) const;
 
   Secret master_;
   SigningKey control_key_;

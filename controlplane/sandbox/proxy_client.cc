@@ -2,6 +2,8 @@
 
 #include <openssl/ssl.h>
 
+#include <cmath>
+
 #include "common/base/text.h"
 #include "common/io/tls.h"
 
@@ -38,10 +40,19 @@ Result<std::string> ProxyClient::Send(std::string method, std::string target, st
 }
 
 Result<> ProxyClient::Enforce(uint64_t version, const Policy& policy, const CurrentSeals& seals) const {
-  const Result<std::string> sent =
-      Send("PUT", "/v1/policy", SignPolicyUpdate({sandbox_, version, policy, seals}, control_key_));
-  if (sent || sent.error().kind == Error::kConflict) return {};
-  return Failure(sent.error());
+  TRY(Send("PUT", "/v1/policy", SignPolicyUpdate({sandbox_, version, policy, seals}, control_key_)));
+  return {};
+}
+
+// From the metrics, which every released proxy has.
+Result<int64_t> ProxyClient::PolicyVersion() const {
+  TRY_ASSIGN(const std::string metrics, Send("GET", "/metrics"));
+  for (const std::string_view line : Split(metrics, '\n')) {
+    const auto [name, value] = Cut(line, ' ');
+    if (name == "nimbus_egress_policy_version")
+      return std::llround(std::strtod(std::string(value).c_str(), nullptr));
+  }
+  return Fail(Error::kInternal, "egress-proxy does not tell its policy version");
 }
 
 Result<> ProxyClient::DrainAudit(uint64_t& offset, const AuditSink& sink) const {

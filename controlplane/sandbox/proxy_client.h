@@ -17,8 +17,11 @@ class ProxyClient {
   // `control_key` must outlive this.
   ProxyClient(std::string sandbox, const Placement& placement, const SigningKey& control_key);
 
-  // Returns once this version, or a later one, is enforced.
+  // Fails with kConflict if the proxy has this version or a later one already, or has been closed.
   Result<> Enforce(uint64_t version, const Policy& policy, const CurrentSeals& seals) const;
+
+  // The one in force, or zero.
+  Result<int64_t> PolicyVersion() const;
 
   // Hands over the records from `offset` on, and moves it. The proxy forgets those that `sink` has taken.
   Result<> DrainAudit(uint64_t& offset, const AuditSink& sink) const;

@@ -51,4 +51,14 @@ Result<Change> Store::GetChange(int64_t number) {
   return ToChange(rows[0]);
 }
 
+Result<PastOwners> Store::GetPastOwners(const std::string& name_space) {
+  TRY_ASSIGN(const sql::Rows rows,
+             db_->Query("SELECT last, (SELECT max(revision_id) FROM changes"
+                        " WHERE namespace = $1 AND action = 'namespace.apply' AND number < last)"
+                        " FROM (SELECT max(number) AS last FROM changes"
+                        " WHERE namespace = $1 AND action = 'namespace.delete') AS deletion",
+                        {name_space}));
+  return PastOwners{rows[0][0].number, rows[0][1].number};
+}
+
 }  // namespace nimbus

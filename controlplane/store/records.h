@@ -46,6 +46,12 @@ struct Change {
   WallTime time;
 };
 
+// Where the history of a name's earlier namespaces ends. Both are zero if it had none.
+struct PastOwners {
+  int64_t last_change = 0;
+  int64_t last_revision = 0;
+};
+
 struct StoredRevision {
   int64_t id = 0;  // Unique over all namespaces, and never used again.
   int64_t number = 0;
@@ -81,6 +87,7 @@ struct SandboxRecord {
   // Rises with each change of policy or secret. The proxy has confirmed `enforced_version`.
   int64_t policy_version = 1;
   int64_t enforced_version = 0;
+  int64_t token_rotations = 0;
 
   bool warm() const { return key.empty(); }
   bool ending() const { return state == api::State::kTerminating || state == api::State::kTerminated; }
@@ -126,6 +133,7 @@ struct SandboxFilter {
   int64_t after_sequence = 0;
   int64_t limit = INT64_MAX;
   bool with_warm = false;
+  int64_t after_revision = 0;
 };
 
 struct SandboxCounts {

@@ -64,7 +64,8 @@ Result<SandboxRecord> sql::ToSandbox(Row& row) {
                        .collected = row[22].number != 0,
                        .leased_until = *row[19].time(),
                        .policy_version = row[20].number,
-                       .enforced_version = row[21].number};
+                       .enforced_version = row[21].number,
+                       .token_rotations = row[23].number};
   TRY_ASSIGN(record.labels, ReadJsonText(row[7].bytes, api::ReadLabels));
   if (!row[9].null) record.idle_timeout = Duration(row[9].number);
   TRY_ASSIGN(record.state, api::ParseState(row[10].bytes));
@@ -96,13 +97,14 @@ Result<SandboxRecord> Store::FindSandbox(const std::string& name_space, const st
 
 Result<std::vector<SandboxRecord>> Store::ListSandboxes(const SandboxFilter& filter) {
   const std::string statement = fmt::format(
-      "{}{} AND {} = $1 {} AND sequence > $2 AND NOT EXISTS (SELECT 1 FROM json_array_elements_text($3::json)"
+      "{}{} AND {} = $1 {} AND sequence > $2 AND revision_id > $5"
+      " AND NOT EXISTS (SELECT 1 FROM json_array_elements_text($3::json)"
       " WHERE strpos(labels, value) = 0) ORDER BY sequence LIMIT $4",
       kSelect, StateCondition(filter.states), filter.name_space.empty() ? "''" : "namespace",
       filter.with_warm ? "" : "AND key IS NOT NULL");
   return db_
-      ->Query(statement,
-              {filter.name_space, filter.after_sequence, EncodeLabelLines(filter.labels), filter.limit})
+      ->Query(statement, {filter.name_space, filter.after_sequence, EncodeLabelLines(filter.labels),
+                          filter.limit, filter.after_revision})
       .and_then(sql::ToSandboxes);
 }
 
@@ -200,6 +202,33 @@ Result<> Store::PutPolicy(const std::string& id, const std::string& policy, cons
     return sql::LogChange(session, {by, "policy.set", rows[0][0].bytes, rows[0][1].bytes,
                                     fmt::format("policy version {}", rows[0][2].number), id, 0, policy});
   });
+}
+
+Result<bool> Store::OvertakePolicyVersion(const std::string& id, int64_t version) {
+  TRY_ASSIGN(
+      const Rows rows,
+      db_->Query("UPDATE sandboxes SET policy_version = $2 WHERE id = $1 AND policy_version < $3 RETURNING 1",
+                 {id, version + 1, version}));
+  return !rows.empty();
+}
+
+Result<> Store::RotateTokens(const std::string& id, const Actor& by) {
+  return db_->Transact(Survives::kPowerLoss, [&](Session& session) -> Result<> {
+    TRY_ASSIGN(const Rows rows, session.Query("UPDATE sandboxes SET token_rotations = token_rotations + 1"
+                                              " WHERE id = $1 RETURNING namespace, key",
+                                              {id}));
+    if (rows.empty()) return NoSandbox(id);
+    return sql::LogChange(session, {by, "tokens.rotate", rows[0][0].bytes, rows[0][1].bytes, "", id});
+  });
+}
+
+Result<std::map<std::string, int64_t>> Store::CountRotations(const std::vector<std::string>& ids) {
+  TRY_ASSIGN(const Rows rows, db_->Query("SELECT id, token_rotations FROM sandboxes WHERE token_rotations > 0"
+                                         " AND id IN (SELECT value FROM json_array_elements_text($1::json))",
+                                         {EncodeList(ids)}));
+  std::map<std::string, int64_t> counts;
+  for (const sql::Row& row : rows) counts[row[0].bytes] = row[1].number;
+  return counts;
 }
 
 // One statement, so that the version and the secrets are of the same moment.

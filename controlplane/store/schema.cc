@@ -113,6 +113,10 @@ CREATE TABLE changes (
 );
 CREATE INDEX changes_by_namespace ON changes (namespace, number);
 CREATE INDEX changes_by_sandbox ON changes (sandbox) WHERE sandbox IS NOT NULL;
+)",
+                                    R"(
+ALTER TABLE sandboxes ADD COLUMN token_rotations BIGINT NOT NULL DEFAULT 0;
+CREATE INDEX changes_by_action ON changes (namespace, action, number);
 )"};
 
 }  // namespace

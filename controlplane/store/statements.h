@@ -13,7 +13,7 @@ namespace nimbus::sql {
 inline constexpr char kSandboxColumns[] =
     "id, sequence, namespace, revision_id, key, generation, from_pool, labels, created_at, idle_timeout,"
     " state, provider, placement, failed_checks, expires_at, idle_at, ended_at, termination_reason,"
-    " termination_message, leased_until, policy_version, enforced_version, collected";
+    " termination_message, leased_until, policy_version, enforced_version, collected, token_rotations";
 Result<SandboxRecord> ToSandbox(Row& row);
 Result<std::vector<SandboxRecord>> ToSandboxes(Rows rows);
 

@@ -25,6 +25,16 @@ Result<> LogKey(Session& session, const Actor& by, const char* action, const Api
       session, {by, action, "", key.id(), api::Name(key.role) + (key.name.empty() ? "" : ", ") + key.name});
 }
 
+Result<> DeleteKeysOf(Session& session, const std::string& name_space, const Actor& by) {
+  const std::string role = api::Name(api::Role{api::Role::kNamespace, name_space});
+  TRY_ASSIGN(
+      const std::vector<ApiKey> deleted,
+      session.Query("DELETE FROM api_keys WHERE role = $1 RETURNING hash, role, name, created_at", {role})
+          .and_then(ToKeys));
+  for (const ApiKey& key : deleted) TRY(LogKey(session, by, "key.delete", key));
+  return {};
+}
+
 Failure NoNamespace(const std::string& name) {
   return Fail(Error::kNotFound, "namespace {} was not found", Quoted(name));
 }
@@ -174,7 +184,10 @@ Result<> Store::DeleteNamespace(const std::string& name_space, const Actor& by) 
         session.Query("SELECT key, state FROM sandboxes WHERE namespace = $1"
                       " AND ended_at IS NULL AND key IS NOT NULL ORDER BY state = 'terminating' LIMIT 1",
                       {name_space}));
-    if (left.empty()) return sql::LogChange(session, {by, "namespace.delete", name_space, name_space});
+    if (left.empty()) {
+      TRY(DeleteKeysOf(session, name_space, by));
+      return sql::LogChange(session, {by, "namespace.delete", name_space, name_space});
+    }
     if (left[0][1].bytes == "terminating") {
       return Fail(Error::kConflict, "cannot delete namespace {} yet: a sandbox of {} is still being removed",
                   name_space, left[0][0].bytes);

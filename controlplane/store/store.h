@@ -37,6 +37,7 @@ class Store {
   // Oldest first. An empty `name_space` is any.
   Result<std::vector<Change>> ListChanges(const std::string& name_space, int64_t after, int64_t limit);
   Result<Change> GetChange(int64_t number);
+  Result<PastOwners> GetPastOwners(const std::string& name_space);
 
   // Without a reason, lifts the bar.
   Result<> PutBar(const std::string& provider, const std::optional<std::string>& reason);
@@ -49,7 +50,8 @@ class Store {
   Result<int64_t> CurrentRevisionId(const std::string& name_space);
   Result<StoredRevision> GetRevision(int64_t id);
   Result<std::vector<std::string>> ListNamespaces();
-  // Takes its secrets and its pool with it. Refused while it has claimed sandboxes that have not ended.
+  // Takes its secrets, its keys and its pool with it. Refused while it has claimed sandboxes that have not
+  // ended.
   Result<> DeleteNamespace(const std::string& name_space, const Actor& by);
 
   // Sets or deletes, and raises the policy version of the namespace's sandboxes. If a variable thereby comes
@@ -96,7 +98,13 @@ class Store {
 
   // Raises the policy version.
   Result<> PutPolicy(const std::string& id, const std::string& policy, const Actor& by);
+  // Raises it above `version` if it is below that. Tells whether it did.
+  Result<bool> OvertakePolicyVersion(const std::string& id, int64_t version);
   Result<WantedPolicy> GetWantedPolicy(const std::string& id);
+
+  Result<> RotateTokens(const std::string& id, const Actor& by);
+  // How often each of these sandboxes has had its tokens rotated. Those that never have are left out.
+  Result<std::map<std::string, int64_t>> CountRotations(const std::vector<std::string>& ids);
 
   Result<> Append(const JournalKey& journal, const JournalEntry& entry);
   Result<JournalPosition> Position(const JournalKey& journal);

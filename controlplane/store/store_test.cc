@@ -127,6 +127,7 @@ TEST_P(StoreTest, UpgradesTheFirstSchemaAndKeepsItsRows) {
   Claim("a", "key");
   ASSERT_TRUE(
       raw_->Execute("DROP TABLE changes; ALTER TABLE sandboxes DROP COLUMN collected;"
+                    "ALTER TABLE sandboxes DROP COLUMN token_rotations;"
                     "DELETE FROM migrations WHERE version > 1"));
   store_ = Store::Open(url_).value();
   EXPECT_FALSE(store_->GetSandbox("a").value().collected);

@@ -107,12 +107,9 @@ TEST(ParseTime, ReadsWhatPeopleAndProxiesWrite) {
 TEST(Summary, AFloodOfHostsNeitherGrowsItNorHidesALeak) {
   Summary summary;
   const auto read = [&](const std::string& host, uint64_t bytes, int64_t second) {
-    summary.Take({.when = WallTime(std::chrono::seconds(second)),
-                  .method = "GET",
-                  .host = host,
-                  .decision = "allow",
-                  .port = 443,
-                  .bytes_out = bytes});
+    Record record{{.method = "GET", .host = host, .decision = "allow", .port = 443, .bytes_out = bytes}};
+    record.when = WallTime(std::chrono::seconds(second));
+    summary.Take(record);
   };
   read("leak.test", 9000, 0);
   for (int i = 0; i < 3; ++i) read(fmt::format("usual{}.test", i), 300, 0);

@@ -64,11 +64,11 @@ class World {
   }
 
   Record Request() {
-    Record record{.method = Pick({"GET", "GET", "POST", "PUT", "DELETE", ""}),
-                  .host = Pick({"a.test", "b.a.test", "q.a.test", "q.b.a.test", "c.test", "q.test"}),
-                  .path = Pick({"/", "/x", "/x/y/1", "/xx", "/z/git-upload-pack", "/a%2fb", "/%C3%A9/*"}),
-                  .decision = "allow",
-                  .port = std::stoul(Pick({"443", "443", "22", "8080"}))};
+    Record record{{.method = Pick({"GET", "GET", "POST", "PUT", "DELETE", ""}),
+                   .host = Pick({"a.test", "b.a.test", "q.a.test", "q.b.a.test", "c.test", "q.test"}),
+                   .path = Pick({"/", "/x", "/x/y/1", "/xx", "/z/git-upload-pack", "/a%2fb", "/%C3%A9/*"}),
+                   .decision = "allow",
+                   .port = std::stoul(Pick({"443", "443", "22", "8080"}))}};
     record.body = engine_() % 3 == 0;
     record.upgrade = engine_() % 20 == 0;
     record.git_fetch = record.method == "POST" && record.path.ends_with("pack");
@@ -174,18 +174,18 @@ TEST(Suggest, LoadsAndPermitsAllThatWasAllowed) {
     }
     const Policy suggested = ParsePolicy(ToJson(suggester.Finish().policy)).value();
     for (const Record& request : allowed) ASSERT_TRUE(Allows(suggested, request)) << request.Url();
-    ASSERT_FALSE(Allows(suggested, {.method = "POST", .host = "unseen.test", .path = "/", .port = 443}));
+    ASSERT_FALSE(Allows(suggested, {{.method = "POST", .host = "unseen.test", .path = "/", .port = 443}}));
   }
 }
 
 TEST(Suggest, ShortensManyPathsOnlyAsFarAsItMust) {
   Suggester suggester;
   for (int i = 0; i < 100; ++i) {
-    ASSERT_TRUE(suggester.Take({.method = "POST",
-                                .host = "a.test",
-                                .path = fmt::format("/v1/{}/{}", i % 2 == 0 ? "jobs" : "files", i),
-                                .decision = "allow",
-                                .port = 443}));
+    ASSERT_TRUE(suggester.Take({{.method = "POST",
+                                 .host = "a.test",
+                                 .path = fmt::format("/v1/{}/{}", i % 2 == 0 ? "jobs" : "files", i),
+                                 .decision = "allow",
+                                 .port = 443}}));
   }
   EXPECT_THAT(suggester.Finish().policy.rules.at(0).paths, ElementsAre("/v1/files", "/v1/jobs"));
 }
@@ -193,27 +193,31 @@ TEST(Suggest, ShortensManyPathsOnlyAsFarAsItMust) {
 TEST(Suggest, OpensReadsOnlyIfTheOldPolicyHadThemOpen) {
   for (const std::string reason : {"allowed_host", "read"}) {
     Suggester suggester;
-    ASSERT_TRUE(suggester.Take({.method = "GET",
-                                .host = "npm.test",
-                                .path = "/@scope%2fpkg",
-                                .decision = "allow",
-                                .reason = reason,
-                                .port = 443}));
+    for (int i = 0; i <= 200; ++i) {
+      ASSERT_TRUE(suggester.Take({{.method = "GET",
+                                   .host = fmt::format("npm{}.test", i),
+                                   .path = "/@scope%2fpkg",
+                                   .decision = "allow",
+                                   .reason = reason,
+                                   .port = 443}}));
+    }
     const Policy policy = suggester.Finish().policy;
-    EXPECT_TRUE(Allows(policy, {.method = "GET", .host = "npm.test", .path = "/@scope%2fpkg", .port = 443}));
+    EXPECT_TRUE(
+        Allows(policy, {{.method = "GET", .host = "npm0.test", .path = "/@scope%2fpkg", .port = 443}}));
     EXPECT_EQ(policy.reads, reason == "read");
+    EXPECT_TRUE(policy.allowed_hosts.patterns().empty());
   }
 }
 
 TEST(Suggest, WarnsOfARefusedWriteThatAShortenedPathCovers) {
   Suggester suggester;
   const auto post = [&](const std::string& path, const char* decision, const char* reason) {
-    return suggester.Take({.method = "POST",
-                           .host = "a.test",
-                           .path = path,
-                           .decision = decision,
-                           .reason = reason,
-                           .port = 443});
+    return suggester.Take({{.method = "POST",
+                            .host = "a.test",
+                            .path = path,
+                            .decision = decision,
+                            .reason = reason,
+                            .port = 443}});
   };
   for (size_t i = 0; i <= Suggester::kMostPaths; ++i)
     ASSERT_TRUE(post(fmt::format("/v1/{}", i), "allow", "rule"));

@@ -98,7 +98,10 @@ void Summary::Take(const Record& record) {
   timeline.Add(record.when, refused ? ReasonNamed(record.reason) : std::nullopt);
   if (!record.decided()) return;
 
-  const Totals one{1, refused ? 1U : 0U, record.bytes_out, record.bytes_out};
+  // A proxy that was killed left no count, and at least the head may have gone out.
+  const bool uncounted = !refused && record.error == audit::error::kProxyKilled;
+  const uint64_t bytes = uncounted ? record.head_bytes : record.bytes_out;
+  const Totals one{1, refused ? 1U : 0U, bytes, bytes};
   const std::string host = record.host.empty() ? record.Url() : record.Authority();
   all.Add(one);
   for (const std::string& name : record.credentials)

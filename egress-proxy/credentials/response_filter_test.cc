@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 #include "common/base/bytes.h"
 #include "common/testing/random_inputs.h"
 

@@ -15,9 +15,9 @@ namespace nimbus::egress {
 struct AddressGuard {
   std::vector<Cidr> allow_private;
   std::vector<Cidr> assume_public;
-  std::vector<Cidr> assume_private;  // Nothing opens these.
   // This machine's own. Even a public one leads behind the firewall, as loopback does.
   std::vector<IpAddress> own;
+  std::vector<Cidr> assume_private;  // Nothing opens these.
 
   // `trusted`: the host is in allowedHosts.
   [[nodiscard]] bool MayDial(const IpAddress& address, bool trusted) const;

@@ -95,8 +95,6 @@ TEST(AddressGuard, P28NothingSpecialIsPublic) {
                            "192.0.0.192",
                            "192.168.1.1",
                            "198.19.0.1",
-                           "34.118.224.1",
-                           "34.118.239.255",
                            "224.0.0.1",
                            "255.255.255.255",
                            "::",
@@ -119,6 +117,13 @@ TEST(AddressGuard, P28NothingSpecialIsPublic) {
                            "::ffff:8.8.8.8", "64:ff9b::8.8.8.8", "2606:4700::1", "2001:4860::1"}) {
     EXPECT_TRUE(IsPublic(*IpAddress::Parse(text))) << text;
   }
+}
+
+TEST(AddressGuard, S6_TheServiceRangeOfGkeIsPrivateAndItsNeighboursAreNot) {
+  for (const char* text : {"34.118.224.0", "34.118.239.255", "64:ff9b::34.118.224.1"})
+    EXPECT_FALSE(IsPublic(*IpAddress::Parse(text))) << text;
+  for (const char* text : {"34.118.223.255", "34.118.240.0"})
+    EXPECT_TRUE(IsPublic(*IpAddress::Parse(text))) << text;
 }
 
 TEST(AddressGuard, PrivateRangesNeedTrustAndThisMachineIsNeverPublic) {

@@ -163,7 +163,9 @@ class Dialer::Attempts final : public Dial, Stream::Listener {
 Dialer::Dialer(Loop& loop, NetworkSettings& settings, const SidecarOptions& sidecar)
     : loop_(loop),
       mark_(sidecar.mark),
-      guard_{std::move(settings.allow_private), std::move(settings.assume_public),
+      guard_{std::move(settings.allow_private),
+             std::move(settings.assume_public),
+             {},
              std::move(settings.assume_private)},
       resolver_(loop, std::move(settings.hosts), sidecar),
       tls_(NewClientContext()) {

@@ -152,7 +152,7 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
     request_ended_ = true;
     trailers_ = trailers;
     if (state_ == State::kRelaying) {
-      call_->End(trailers);
+      SendEnd();
       if (response_ended_) Finish();
     } else if (state_ == State::kAwaitingEnd) {
       head_.has_body = !trailers.empty();
@@ -198,12 +198,12 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
     reused_ = connection.reused;
     address_ = connection.address;
     outcome_.address = connection.address_text;
-    outcome_.bytes_out = head_bytes_;
+    outcome_.bytes_out += head_bytes_;
     call_ = connection.http->Start(head_, origin_side_);
     client_.Pause(false);
     SendBody(body_);
     if (body_.size() > kMaxReplayBytes) StopReplay();
-    if (request_ended_) call_->End(trailers_);
+    if (request_ended_) SendEnd();
   }
 
   void OnNoConnection(const Refusal& refusal) override {
@@ -214,6 +214,11 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
     outcome_.bytes_out += data.size();
     call_->Write(data);
     if (call_->congested()) client_.Pause(true);
+  }
+
+  void SendEnd() {
+    for (const auto [name, value] : trailers_) outcome_.bytes_out += name.size() + value.size() + 4;
+    call_->End(trailers_);
   }
 
   void StopReplay() {

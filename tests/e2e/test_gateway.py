@@ -1,4 +1,5 @@
 """The ways into a sandbox: to sandboxd, and previews."""
+import base64
 import hashlib
 import subprocess
 import urllib.parse
@@ -84,6 +85,28 @@ def test_browser_trades_the_token_for_a_cookie_that_the_workload_never_sees(box)
     assert "cookie: app=1; theme=dark\r\n" in seen and f"host: {url.netloc}\r\n" in seen
     assert "nimbus" not in seen and box.created["accessToken"] not in seen
     assert preview(box, "/docs", {**cookie, "Origin": "http://other.test"}, method="POST").status == 401
+
+
+def test_s11_an_api_key_never_reaches_a_preview_and_the_workloads_own_credentials_do(box):
+    def seen(headers):
+        return preview(box, "/", {"Nimbus-Preview-Token": box.get("/previews/3000").json["token"], **headers}).body
+
+    key = box.server.key
+    basic = base64.b64encode(f"me:{key}".encode()).decode()
+    for name, value in [("Authorization", f"Bearer {key}"), ("Authorization", f"Basic {basic}"), ("X-API-Key", key),
+                        ("X-API-Key", key.replace("nimbus_", "e2b_")), ("X-Access-Token", box.created["accessToken"])]:
+        head = seen({name: value})
+        assert head.startswith(b"GET / ") and name.lower().encode() not in head.lower()
+        assert b"Bearer its-own" in seen({name: "Bearer its-own"})
+
+
+def test_s11_the_cookie_needs_a_sign_that_the_request_is_the_previews_own(box):
+    cookie = {"Cookie": "nimbus_preview=" + box.get("/previews/3000").json["token"]}
+    own = f"http://3000-{box.id}.localhost:{box.server.port}"
+    assert preview(box, "/foreign.js", cookie).status == 401
+    assert preview(box, "/foreign.js", {**cookie, "Referer": own.replace("3000-", "3001-") + "/"}).status == 401
+    assert preview(box, "/own.js", {**cookie, "Referer": own + "/page"}).status == 200
+    assert b"foreign" not in wait_for(lambda: box.get("/logs").body)
 
 
 def test_streams_pass_a_slow_reader_in_flat_memory(box):

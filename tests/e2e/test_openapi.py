@@ -49,6 +49,7 @@ def test_every_operation_answers_as_described(server, name):
     call("setSecret", {"value": "real-value"})
     call("getOrCreate", {"ttl": "1h", "labels": {"a": "b"}, "secrets": {"TOKEN": "own-value"}})
     call("setPolicy", {"allowedHosts": ["rw.test"]})
+    call("rotateTokens")
     call("getChange", number=call("listChanges").json["changes"][-1]["number"])
     call("restoreWorkspace", call("saveWorkspace").body)
     call("deleteKey", id=call("createKey", {"role": "namespace:app", "name": "backend"}).json["id"])

@@ -10,6 +10,9 @@ void Fuzz(std::string_view input) {
   Require(answer.size() <= 512 && answer.substr(0, 2) == input.substr(0, 2),
           "an answer is small, with its id");
   Require(egress::AnswerDns(answer, names).empty(), "an answer gets no answer");
+  if (!egress::RecordQuestionIn(input)) return;
+  const std::string records = egress::AnswerWithRecords(input, {.records = {std::string(input)}}, 512);
+  Require(records.size() <= 512, "records that do not fit are left out");
 }
 
 }  // namespace nimbus

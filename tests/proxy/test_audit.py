@@ -140,3 +140,23 @@ def test_a_client_that_rejects_the_ca_leaves_a_trace(proxy):
         ssl.create_default_context().wrap_socket(proxy.connect("ro.test", 443), server_hostname="ro.test")
     [record] = wait_for(lambda: [each for each in proxy.records() if each["type"] == "handshake_failed"])
     assert (record["host"], record["port"]) == ("ro.test", 443)
+
+
+def test_bytes_out_counts_trailers_and_every_attempt(proxy, start_origin):
+    origin = start_origin("h2")
+
+    @origin.route("/twice")
+    async def refuse_once(request):
+        await request.read()
+        if len(origin.requests) == 3:
+            return request.abort(7)  # REFUSED_STREAM
+        await request.reply()
+
+    client = proxy.https("rw.test", origin.port)
+    for path, trailers in [("/plain", []), ("/extra", [("x-more", "x" * 990)]), ("/twice", [])]:
+        client.start("POST", path)
+        client.write(b"body")
+        client.end(trailers)
+        assert client.response().status == 200
+    plain, extra, twice = (record["bytesOut"] for record in proxy.decisions(3))
+    assert (extra, twice) == (plain + 1000, 2 * plain)

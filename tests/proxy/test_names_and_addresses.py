@@ -7,14 +7,11 @@ import subprocess
 
 import pytest
 
-from support.basics import binary, wait_for
+from support.basics import wait_for
 from support.clients import Aborted
 from support.dns import SRV, TXT, ask, query, records_in, resolve, wire_name
+from support.nimbus import egress
 from support.proxy import DNS, LOOPBACK_IS_PUBLIC, read_to_end
-
-
-def egress(*arguments):
-    return subprocess.run([binary("nimbus"), "egress", *arguments], text=True, capture_output=True)
 
 
 def test_s5_a_denied_address_is_refused_under_any_name(start_proxy, origin, start_origin, tmp_path):
@@ -26,7 +23,9 @@ def test_s5_a_denied_address_is_refused_under_any_name(start_proxy, origin, star
     assert origin.connections == 0
     assert proxy.https("v6.test", other.port).get().status == 200
     assert [record["address"] for record in proxy.decisions(3)] == ["127.0.0.1", "127.0.0.1", "::1"]
-    assert "denied_host" not in egress("replay", "--policy", proxy.policy_file, proxy.audit_file).stdout
+    (tmp_path / "open.json").write_text("{}")
+    assert egress("replay", proxy.policy_file, proxy.audit_file).returncode == 0
+    assert "denied_host" in egress("replay", tmp_path / "open.json", proxy.audit_file).stdout
 
 
 def test_s5_denying_an_address_reaches_open_and_pooled_connections(start_proxy, any_origin):
@@ -39,6 +38,7 @@ def test_s5_denying_an_address_reaches_open_and_pooled_connections(start_proxy, 
     streaming, client = (proxy.https("ro.test", any_origin.port) for _ in range(2))
     streaming.start("GET", "/stream", end=True)
     assert streaming.next_event().status == client.get().status == 200
+    proxy.decisions(1)
     proxy.reload({"egress": {"deniedHosts": ["127.0.0.1"]}})
     with pytest.raises(Aborted):
         streaming.next_event()
@@ -126,8 +126,8 @@ def test_h10_srv_and_txt_are_answered_for_exact_trusted_names_alone(start_proxy,
 
     (tmp_path / "suggested.yaml").write_text(egress("suggest", proxy.audit_file).stdout)
     (tmp_path / "empty.json").write_text(json.dumps({}))
-    assert egress("replay", "--policy", tmp_path / "suggested.yaml", proxy.audit_file).returncode == 0
-    assert "dns:db.test" in egress("replay", "--policy", tmp_path / "empty.json", proxy.audit_file).stdout
+    assert egress("replay", tmp_path / "suggested.yaml", proxy.audit_file).returncode == 0
+    assert "dns:db.test" in egress("replay", tmp_path / "empty.json", proxy.audit_file).stdout
 
 
 def test_h10_a_long_answer_comes_over_tcp(start_proxy, name_server):

@@ -99,17 +99,17 @@ class Response:
 class Server(Host):
     """`nimbus serve`. Close it, which also deletes its sandboxes."""
 
-    def __init__(self, folder, pki, *flags, log="log"):
+    def __init__(self, folder, pki, *flags, log="log", program=NIMBUS):
         super().__init__(folder, pki)
         self.flags += flags
-        self.log, self.port = self.folder / log, 0
+        self.log, self.port, self.program = self.folder / log, 0, program
         self.start()
 
     def start(self):
         with open(self.log, "a") as log:
             before = log.tell()
             self.process = subprocess.Popen(
-                [NIMBUS, "serve", "--listen", f"127.0.0.1:{self.port}", *self.flags], stderr=log)
+                [self.program, "serve", "--listen", f"127.0.0.1:{self.port}", *self.flags], stderr=log)
 
         def listening():
             assert self.process.poll() is None, self.log.read_text()

@@ -118,7 +118,8 @@ def post(box, origin):
 
 
 def test_s10_a_proxy_that_restarts_without_the_policy_it_could_not_save_gets_it_again(own_server, trusted):
-    box = own_server.create({"name": "app"})
+    # Each push seals the secret afresh, so the proxy takes a retry for another policy of the same version.
+    box = own_server.create({"name": "app", "credentials": {"TOKEN": {"hosts": ["rw.test"]}}}, secrets={"TOKEN": "x"})
     [saved] = own_server.data.glob(f"*/{box.id}/**/policy.signed")
     saved.unlink()
     saved.mkdir()

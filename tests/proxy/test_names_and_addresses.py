@@ -24,7 +24,7 @@ def test_s5_a_denied_address_is_refused_under_any_name(start_proxy, origin, star
     assert proxy.https("v6.test", other.port).get().status == 200
     assert [record["address"] for record in proxy.decisions(3)] == ["127.0.0.1", "127.0.0.1", "::1"]
     (tmp_path / "open.json").write_text("{}")
-    assert egress("replay", proxy.policy_file, proxy.audit_file).returncode == 0
+    assert egress("replay", proxy.policy_file, proxy.audit_file, "--exit-code").returncode == 0
     assert "denied_host" in egress("replay", tmp_path / "open.json", proxy.audit_file).stdout
 
 
@@ -126,7 +126,7 @@ def test_h10_srv_and_txt_are_answered_for_exact_trusted_names_alone(start_proxy,
 
     (tmp_path / "suggested.yaml").write_text(egress("suggest", proxy.audit_file).stdout)
     (tmp_path / "empty.json").write_text(json.dumps({}))
-    assert egress("replay", tmp_path / "suggested.yaml", proxy.audit_file).returncode == 0
+    assert egress("replay", tmp_path / "suggested.yaml", proxy.audit_file, "--exit-code").returncode == 0
     assert "dns:db.test" in egress("replay", tmp_path / "empty.json", proxy.audit_file).stdout
 
 

@@ -25,6 +25,7 @@ def test_an_include_that_is_not_declared_fails_the_build(tmp_path, header, build
     (tmp_path / "CMakeLists.txt").write_text(PROJECT)
     (tmp_path / "cmake").symlink_to(ROOT / "cmake")
     subprocess.run(["cmake", "-G", "Ninja", "-S", tmp_path, "-B", tmp_path / "build"], check=True)
-    result = subprocess.run(["cmake", "--build", tmp_path / "build", "--target", "high"], capture_output=True, text=True)
+    result = subprocess.run(["cmake", "--build", tmp_path / "build", "--target", "high"],
+                            capture_output=True, text=True)
     assert (result.returncode == 0) == builds, result.stdout
     assert ("high.cc includes beside.h" in result.stdout) != builds

@@ -121,7 +121,7 @@ def test_h10_srv_and_txt_are_answered_for_exact_trusted_names_alone(start_proxy,
     assert ask(query("_ldap._tcp.db.test", SRV))[3] & 15 == 3
     asked = ["_mongodb._tcp.db.test", "db.test", "_ldap._tcp.db.test"]
     assert name_server.asked == asked
-    assert [(record["type"], record["decision"], record["method"], record["host"]) for record in proxy.decisions(3)] == [
+    assert [(each["type"], each["decision"], each["method"], each["host"]) for each in proxy.decisions(3)] == [
         ("lookup", "allow", method, host) for method, host in zip(["SRV", "TXT", "SRV"], asked)]
 
     (tmp_path / "suggested.yaml").write_text(egress("suggest", proxy.audit_file).stdout)

@@ -97,8 +97,8 @@ def sloppy_response(choose):
         body = b"".join(choose.choice(size_formats) % len(piece) + end() + piece + end()
                         for piece in [body[:cut], body[cut:]] if piece)
         body += b"0" + end() + choose.choice([b"", b"X-Trailer: 1" + end()]) + end()
-    status = choose.choice([b"HTTP/1.1 200 OK", b"HTTP/1.0 200 OK", b"HTTP/1.1 200", b"HTTP/1.1 404 ", b"HTTP/1.1  500 No",
-                            b"HTTP/1.1 299 Tr\xe8s bien", b"HTTP/1.1 304 Not Modified"])
+    status = choose.choice([b"HTTP/1.1 200 OK", b"HTTP/1.0 200 OK", b"HTTP/1.1 200", b"HTTP/1.1 404 ",
+                            b"HTTP/1.1  500 No", b"HTTP/1.1 299 Tr\xe8s bien", b"HTTP/1.1 304 Not Modified"])
     hint = choose.choice([b""] * 4 + [b"HTTP/1.1 103 Early Hints" + end() + b"Link: </a>" + end() + end()])
     head = hint + b"".join(line + end() for line in [status, *fields, b""])
     return head + body[:choose.choice([None] * 5 + [len(body) // 2])]

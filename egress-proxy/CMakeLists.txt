@@ -35,7 +35,7 @@ nimbus_binary(egress-proxy SOURCES admin.cc main.cc policy_source.cc serve.cc US
 
 nimbus_test(egress_test
   SOURCES credentials/masker_test.cc credentials/response_filter_test.cc intercept/authority_test.cc
-          intercept/inspect_test.cc judge/judge_test.cc
+          intercept/inspect_test.cc judge/judge_test.cc judge/method_override_test.cc
   USES egress_check egress_credentials egress_inspect egress_keys common_testing)
 nimbus_test(analysis_test
   SOURCES analysis/log_test.cc analysis/policy_test.cc USES egress_analysis common_testing)

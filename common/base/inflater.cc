@@ -18,6 +18,8 @@ Inflater::Inflater(bool may_be_raw) : stream_(std::make_unique<z_stream>()), may
 Inflater::~Inflater() { inflateEnd(stream_.get()); }
 
 Result<std::string_view> Inflater::Step(std::string_view& input, std::span<char> space) {
+  // An archive may be padded to a whole number of blocks.
+  if (at_end_) input.remove_prefix(std::min(input.find_first_not_of('\0'), input.size()));
   if (at_end_ && input.empty()) return "";
   if (at_end_) inflateReset(stream_.get());
   if (may_be_raw_ && !input.empty()) {

@@ -19,7 +19,7 @@ class Inflater {
   ~Inflater();
 
   // Consumes some of `input` and returns the part of `space` that it filled. More output may be waiting if
-  // that is all of it. Input after the end of a stream begins another.
+  // that is all of it. Input after the end of a stream begins another, unless it is zeros.
   Result<std::string_view> Step(std::string_view& input, std::span<char> space);
 
   // Decodes all of `input`, until `take` fails.

@@ -1,11 +1,29 @@
+#include <algorithm>
 #include <list>
 
+#include "common/base/text.h"
 #include "common/http/http1.h"
 #include "common/http/http2.h"
 #include "common/http/http2_session.h"
 
 namespace nimbus::http {
 namespace {
+
+bool IsForbidden(char c) { return (static_cast<unsigned char>(c) < ' ' && c != '\t') || c == 0x7f; }
+
+// An HTTP/1 server can get a control byte past curl, where in HTTP/2 one would fail the whole response.
+std::optional<Headers> MendedIfNeeded(const Headers& fields) {
+  bool needed = false;
+  for (const Field field : fields) needed = needed || std::ranges::any_of(field.value, IsForbidden);
+  if (!needed) return std::nullopt;
+  Headers mended;
+  for (const Field field : fields) {
+    std::string value(field.value);
+    std::ranges::replace_if(value, IsForbidden, ' ');
+    mended.AddChecked(field.name, Trim(value));
+  }
+  return mended;
+}
 
 // HTTP/2 may split Cookie into several fields; HTTP/1.1 needs it whole.
 void JoinCookies(Headers& headers) {
@@ -41,7 +59,8 @@ class Connection final : public ServerConnection, Http2Session {
     void End(const Headers& trailers) override {
       if (channel == nullptr) return;
       if (!head_sent && !channel->out_ended) return Abort();
-      channel->End(trailers);
+      const std::optional<Headers> mended = MendedIfNeeded(trailers);
+      channel->End(mended ? *mended : trailers);
       channel->Unlink();
       connection.OnLinkLost(*this);
     }
@@ -117,7 +136,8 @@ class Connection final : public ServerConnection, Http2Session {
   void SendHead(Exchange& exchange, const ResponseHead& head) {
     const std::string status = std::to_string(head.status);
     const std::string length = std::to_string(head.content_length.value_or(0));
-    std::vector<nghttp2_nv>& fields = Fields({{":status", status}}, head.headers);
+    const std::optional<Headers> mended = MendedIfNeeded(head.headers);
+    std::vector<nghttp2_nv>& fields = Fields({{":status", status}}, mended ? *mended : head.headers);
     Channel& channel = *exchange.channel;
     if (head.status < 200) {
       channel.CountHint(head.headers.bytes());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/base/bytes.h"
 #include "common/base/text.h"
 #include "controlplane/core/api_keys.h"
 
@@ -30,28 +31,35 @@ Step ForwardTo(Plane& plane, const Target& target, http::RequestHead head, bool 
   return Forward{record->placement->daemon, std::move(head), inert, plane.activity.Use(*record)};
 }
 
-// Alone, after a scheme, or inside Basic. In doubt, it does.
+// As any word, or inside Basic. In doubt, it does.
 bool HoldsApiKey(Store& store, std::string_view value) {
-  const std::string_view word = value.substr(value.rfind(' ') + 1);
-  const std::string pair = DecodeBase64(word).value_or("");
-  const auto [user, password] = Cut(pair, ':');
-  return std::ranges::any_of(std::array{word, user, password}, [&](std::string_view text) {
-    const Result<std::optional<ApiKey>> key = Authenticate(store, text);
-    return !key || key->has_value();
-  });
+  constexpr int kMostLookups = 4;
+  constexpr std::string_view kSeparators = " \t=\"',;:";
+  std::string text(value);
+  for (const std::string_view part : Split(value, ',')) {
+    const std::string_view credentials = Trim(part);
+    if (EqualsIgnoringCase(credentials.substr(0, 5), "basic"))
+      text += " " + DecodeBase64(Trim(credentials.substr(5))).value_or("");
+  }
+  int lookups = 0;
+  for (std::string_view rest = text; !rest.empty(); TakeFront(rest, 1)) {
+    const std::string_view word = TakeFront(rest, rest.find_first_of(kSeparators));
+    if (!LooksLikeApiKey(word)) continue;
+    if (++lookups > kMostLookups) return true;
+    const Result<std::optional<ApiKey>> key = Authenticate(store, word);
+    if (!key || key->has_value()) return true;
+  }
+  return false;
 }
 
 // A client may send its API key along to every host. The workload's own credentials pass.
 void RemoveApiKeys(Store& store, http::Headers& headers) {
-  constexpr int kMostRepeats = 4;  // Each may cost a look-up.
   for (const std::string_view name : {"Authorization", "Proxy-Authorization", "X-API-Key"}) {
-    int count = 0;
-    bool remove = false;
+    std::string values;
     for (const http::Field field : headers) {
-      if (EqualsIgnoringCase(field.name, name))
-        remove = remove || ++count > kMostRepeats || HoldsApiKey(store, field.value);
+      if (EqualsIgnoringCase(field.name, name)) values.append(field.value) += ',';
     }
-    if (remove) headers.Remove(name);
+    if (HoldsApiKey(store, values)) headers.Remove(name);
   }
 }
 

@@ -40,8 +40,12 @@ Result<NewApiKey> CreateApiKey(Store& store, const api::Role& role, const std::s
   return NewApiKey{stored, key};
 }
 
+bool LooksLikeApiKey(std::string_view text) {
+  return text.starts_with("nimbus_") || text.starts_with("e2b_");
+}
+
 Result<std::optional<ApiKey>> Authenticate(Store& store, std::string_view key) {
-  if (!key.starts_with("nimbus_") && !key.starts_with("e2b_")) return std::nullopt;
+  if (!LooksLikeApiKey(key)) return std::nullopt;
   return store.FindApiKey(Hash(key));
 }
 

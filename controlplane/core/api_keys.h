@@ -20,4 +20,6 @@ Result<NewApiKey> CreateApiKey(Store& store, const api::Role& role, const std::s
 // Nothing for a key that is wrong.
 Result<std::optional<ApiKey>> Authenticate(Store& store, std::string_view key);
 
+bool LooksLikeApiKey(std::string_view text);
+
 }  // namespace nimbus

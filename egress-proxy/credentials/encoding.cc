@@ -39,9 +39,12 @@ bool IsArchive(std::string_view type, std::string_view path) {
                         "application/x-tgz", "application/x-compressed-tar"});
 }
 
-bool PromisesExactBytes(const http::Headers& headers) {
-  for (const auto [name, value] : headers) {
-    if (EqualsIgnoringCase(name, "cache-control") && http::ListsToken(value, "no-transform")) return true;
+bool PromisesExactBytes(const http::ResponseHead& head) {
+  for (const auto [name, value] : head.headers) {
+    // A body with no length may be a live stream, which says this so that it is not held back.
+    const bool no_transform =
+        EqualsIgnoringCase(name, "cache-control") && http::ListsToken(value, "no-transform");
+    if (no_transform && head.content_length) return true;
     if (IsAmong(name, {"content-md5", "digest", "content-digest", "repr-digest", "docker-content-digest",
                        "x-goog-hash"})) {
       return true;
@@ -86,7 +89,8 @@ Result<BodyPlan> PlanFor(const http::ResponseHead& head, std::string_view path) 
   const std::string type = ToLower(Trim(Cut(head.headers.Get("content-type").value_or(""), ';').first));
   BodyPlan plan;
   plan.framing = FramingOf(head.status, type);
-  plan.live = plan.framing != BodyPlan::Framing::kText || type == "text/event-stream";
+  plan.live = plan.framing != BodyPlan::Framing::kText ||
+              IsAmong(type, {"text/event-stream", "application/x-ndjson", "application/jsonl"});
   TRY_ASSIGN(const std::string_view coding, CodingOf(head, plan.framing));
   if (coding.empty()) return plan;
   const bool partial = head.status == 206;
@@ -95,7 +99,7 @@ Result<BodyPlan> PlanFor(const http::ResponseHead& head, std::string_view path) 
                 "it is a range from the middle of a compressed object, which cannot be decoded. Ask for the "
                 "whole object, or for one range that begins at byte 0");
   }
-  const bool keep = partial || (!plan.live && (IsArchive(type, path) || PromisesExactBytes(head.headers)));
+  const bool keep = partial || (!plan.live && (IsArchive(type, path) || PromisesExactBytes(head)));
   plan.compression = keep ? BodyPlan::Compression::kKeep : BodyPlan::Compression::kDecode;
   plan.may_be_raw_deflate = EqualsIgnoringCase(coding, "deflate");
   return plan;

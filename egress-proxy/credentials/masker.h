@@ -17,6 +17,8 @@ class Masker {
   // The secrets are not empty, have no control characters, and outlive the masker.
   explicit Masker(const std::vector<std::string_view>& secrets);
 
+  // The occurrences that begin before `limit`.
+  std::vector<Span> Find(std::string_view text, size_t limit) const;
   [[nodiscard]] bool Finds(std::string_view text) const;
   std::string Masked(std::string_view text) const;
 
@@ -32,7 +34,6 @@ class Masker {
   bool has_masked() const { return has_masked_; }
 
  private:
-  std::vector<Span> Find(std::string_view text, size_t limit) const;
   void Release(size_t count, const Sink& sink);
 
   std::vector<SecretFinder> finders_;

@@ -64,6 +64,8 @@ TEST(Masker, S2_KnowsHowCommonLibrariesSpell) {
       {"a/b+c==", R"(a/b+c\u003d\u003d)"},
       {"a/b+c==", R"(a/b\u002Bc==)"},
       {"a/b+c==", "a/b%2Bc%3D%3D"},
+      {"a/b+c==", "a&sol;b&plus;c&equals;="},
+      {"a/b+c==", "a/b c=="},
       {"a/b+c==", R"(a\\\/b+c==)"},
       {"a b<'>&\"", "a+b&lt;&apos;&gt;&amp;&quot;"},
       {"pass\xc3\xa9", R"(pass\u00e9)"},

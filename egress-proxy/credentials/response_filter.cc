@@ -1,6 +1,7 @@
 #include "egress-proxy/credentials/response_filter.h"
 
 #include <algorithm>
+#include <map>
 
 #include "common/base/text.h"
 #include "egress-proxy/limits.h"
@@ -26,18 +27,10 @@ std::unique_ptr<BodyMasker> BodyMaskerFor(BodyPlan::Framing framing, Masker& mas
   return MaskText(masker, std::move(sink));
 }
 
-std::string Replaced(std::string_view text, std::string_view secret, std::string_view replacement) {
-  std::vector<Span> spans;
-  SecretFinder(secret).Find(text, text.size(), spans);
-  std::ranges::sort(spans);
-  std::string replaced;
-  size_t done = 0;
-  for (const Span& span : spans) {
-    if (span.begin >= done) replaced.append(text, done, span.begin - done).append(replacement);
-    done = std::max(done, span.end);
-    if (replaced.size() > http::kMaxHeadBytes) return std::string(text);
-  }
-  return replaced.append(text, done);
+bool OverlapsAnother(const Span& span, const std::vector<Span>& all) {
+  return std::ranges::any_of(all, [&](const Span& other) {
+    return other != span && other.begin < span.end && span.begin < other.end;
+  });
 }
 
 }  // namespace
@@ -45,11 +38,26 @@ std::string Replaced(std::string_view text, std::string_view secret, std::string
 ResponseFilter::ResponseFilter(SentSecrets secrets, std::string_view path, http::Responder& client)
     : in_query_(std::move(secrets.in_query)), masker_(secrets.all), path_(path), client_(client) {}
 
-// So that a client can follow a redirect or a next page that keeps the query.
-std::string ResponseFilter::WithSealsRestored(std::string_view link) const {
-  std::string restored(link);
-  for (const auto& [secret, seal] : in_query_) restored = Replaced(restored, secret, seal);
-  return restored;
+// So that a client can follow a redirect or a next page that keeps the query. A seal only ever takes the
+// place of what would be masked, and never of a part of it.
+std::string ResponseFilter::MaskedWithSeals(std::string_view link) const {
+  constexpr size_t kMostSeals = 64;
+  std::string masked = masker_.Masked(link);
+  const std::vector<Span> all = masker_.Find(link, link.size());
+  if (all.size() > kMostSeals) return masked;
+  std::map<Span, std::string_view, std::greater<>> seals;
+  for (const auto& [secret, seal] : in_query_) {
+    std::vector<Span> spans;
+    SecretFinder(secret).Find(link, link.size(), spans);
+    for (const Span& span : spans) {
+      if (!OverlapsAnother(span, all)) seals.emplace(span, seal);
+    }
+  }
+  for (const auto& [span, seal] : seals) {
+    if (masked.size() + seal.size() <= http::kMaxHeadBytes)
+      masked.replace(span.begin, span.end - span.begin, seal);
+  }
+  return masked;
 }
 
 void ResponseFilter::FilterFields(http::Headers& fields) const {
@@ -58,8 +66,8 @@ void ResponseFilter::FilterFields(http::Headers& fields) const {
   if (!found) return;
   http::Headers masked;
   for (const auto [name, value] : fields) {
-    const std::string restored = HoldsLinks(name) ? WithSealsRestored(value) : std::string(value);
-    masked.AddChecked(masker_.Masked(name), masker_.Masked(restored));
+    const bool link = HoldsLinks(name) && masked.bytes() < http::kMaxHeadBytes;
+    masked.AddChecked(masker_.Masked(name), link ? MaskedWithSeals(value) : masker_.Masked(value));
   }
   fields = std::move(masked);
 }

@@ -42,7 +42,7 @@ class ResponseFilter {
 
  private:
   void FilterFields(http::Headers& fields) const;
-  std::string WithSealsRestored(std::string_view link) const;
+  std::string MaskedWithSeals(std::string_view link) const;
   void SendHead();
   void StartDecoding();
   Result<> PassChecked();

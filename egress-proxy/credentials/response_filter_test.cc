@@ -66,7 +66,7 @@ std::vector<Form> Forms() {
   return {
       {{}, [](std::string_view text) { return std::string(text); }},
       {{.headers = {{"content-encoding", "deflate"}}}, Stored},
-      {{.headers = {{"content-encoding", "deflate"}, {"cache-control", "no-transform"}}}, Stored},
+      {{.headers = {{"content-encoding", "deflate"}, {"content-type", "application/gzip"}}}, Stored},
       {{.status = 101}, [](std::string_view text) { return Frame(0x81, text); }},
       {{.status = 101}, Fragments},
       {{.headers = {{"content-type", "application/grpc"}}},
@@ -110,7 +110,7 @@ TEST(ResponseFilter, AWholeSecretIsMaskedInEveryFormHoweverItIsSplit) {
 
 TEST(ResponseFilter, NothingIsHeldPastTheEndOfAMessage) {
   for (const Form& form : Forms()) {
-    if (form.head.status != 101 && !form.head.headers.Get("content-type")) continue;
+    if (PlanFor(form.head, "/").value().framing == BodyPlan::Framing::kText) continue;
     Client client;
     ResponseFilter filter({{kSecret}}, "/", client);
     ASSERT_TRUE(filter.OnHead(form.head));

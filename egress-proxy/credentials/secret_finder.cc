@@ -21,12 +21,18 @@ constexpr std::array<bool, 256> kTokenBytes = [] {
 // Only a secret that is full of escapes of its own can be read in more ways than this, for each of its bytes.
 constexpr size_t kMostAttempts = 16;
 
+bool IsAlike(char a, char b) { return a == b || a == Twin(b); }
+
 }  // namespace
 
 SecretFinder::SecretFinder(std::string_view secret)
     : secret_(secret), beginning_(std::min(secret.size(), kBeginningBytes)), alphabet_(kTokenBytes) {
-  for (const unsigned char byte : secret) alphabet_[byte] = true;
-  for (size_t i = 0; i < beginning_; ++i) places_[static_cast<unsigned char>(secret[i])] |= Progress{1} << i;
+  for (size_t i = 0; i < secret.size(); ++i) {
+    for (const unsigned char byte : {secret[i], Twin(secret[i])}) {
+      alphabet_[byte] = true;
+      if (i < beginning_) places_[byte] |= Progress{1} << i;
+    }
+  }
 }
 
 void SecretFinder::Find(std::string_view text, size_t limit, std::vector<Span>& found) const {
@@ -92,7 +98,7 @@ std::optional<size_t> SecretFinder::LengthAt(std::string_view text) const {
     furthest = std::max(furthest, read);
     if (read == text.size()) continue;
     for (const Reading& reading : Readings(text.substr(read))) {
-      if (secret_.substr(matched).starts_with(reading.meaning()))
+      if (std::ranges::equal(secret_.substr(matched, reading.size), reading.meaning(), IsAlike))
         attempts.push_back({read + reading.length, matched + reading.size});
     }
   }

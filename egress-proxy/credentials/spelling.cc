@@ -10,8 +10,14 @@ namespace {
 
 constexpr size_t kMostBackslashes = 3;  // JSON inside a JSON string.
 constexpr size_t kLongestEntity = std::string_view("&#x10FFFF;").size();
+// Those of HTML that stand for ASCII punctuation.
 constexpr std::pair<std::string_view, char> kNamedEntities[] = {
-    {"amp", '&'}, {"lt", '<'}, {"gt", '>'}, {"quot", '"'}, {"apos", '\''}};
+    {"amp", '&'},    {"lt", '<'},     {"gt", '>'},     {"quot", '"'},   {"apos", '\''},  {"sol", '/'},
+    {"bsol", '\\'},  {"plus", '+'},   {"equals", '='}, {"lowbar", '_'}, {"period", '.'}, {"comma", ','},
+    {"colon", ':'},  {"semi", ';'},   {"excl", '!'},   {"quest", '?'},  {"num", '#'},    {"dollar", '$'},
+    {"percnt", '%'}, {"commat", '@'}, {"ast", '*'},    {"Hat", '^'},    {"grave", '`'},  {"vert", '|'},
+    {"verbar", '|'}, {"lpar", '('},   {"rpar", ')'},   {"lsqb", '['},   {"rsqb", ']'},   {"lbrack", '['},
+    {"rbrack", ']'}, {"lcub", '{'},   {"rcub", '}'},   {"lbrace", '{'}, {"rbrace", '}'}};
 
 // The number that `digits` hexadecimal digits spell, if `text` begins with `prefix` and then those.
 std::optional<unsigned> HexAfter(std::string_view text, std::string_view prefix, size_t digits) {
@@ -27,7 +33,6 @@ bool IsLowSurrogate(unsigned unit) { return unit >= 0xdc00 && unit < 0xe000; }
 
 Readings::Readings(std::string_view text) {
   AddByte(1, text.front());
-  if (text.front() == '+') AddByte(1, ' ');
   if (text.front() == '%') AddPercentEscapes(text);
   if (text.front() == '&') AddEntity(text);
   for (size_t count = 1; count <= kMostBackslashes && count < text.size() && text[count - 1] == '\\'; ++count)

@@ -12,7 +12,10 @@ inline constexpr size_t kLongestSpelling = 8;
 // No escape is longer than this. The longest is a pair of surrogates.
 inline constexpr size_t kLongestEscape = 2 * kLongestSpelling;
 
-constexpr bool BeginsEscape(char c) { return c == '%' || c == '\\' || c == '&' || c == '+'; }
+constexpr bool BeginsEscape(char c) { return c == '%' || c == '\\' || c == '&'; }
+
+// A form spells a space as '+', and a server may read a '+' as a space.
+constexpr char Twin(char c) { return c == ' ' ? '+' : c == '+' ? ' ' : c; }
 
 // The first `length` bytes of a text, read as one byte or one character.
 struct Reading {

@@ -11,13 +11,23 @@ namespace {
 // Enough to tell: `_method[`, with every byte percent-encoded.
 constexpr size_t kLongestName = 24;
 
-// PHP skips spaces before a name, ends it at '[' or NUL, and reads a leading '.' as '_'.
+// PHP skips spaces before a name, ends it at '[' or NUL, and reads a leading '.' as '_'. Rack skips brackets.
+constexpr std::string_view kSkipped = " +[]";
+
 bool IsOverrideName(std::string_view encoded) {
   const std::string decoded = ToLower(PercentDecode(encoded));
-  const std::string_view name = Cut(Cut(decoded, '[').first, '\0').first;
-  const std::string_view bare = name.substr(std::min(name.find_first_not_of(" +"), name.size()));
-  return bare == "_method" || bare == ".method";
+  std::string_view rest = decoded;
+  TakeFront(rest, rest.find_first_not_of(kSkipped));
+  const std::string_view name = rest.substr(0, rest.find_first_of(std::string_view("[]\0", 3)));
+  return name == "_method" || name == ".method";
 }
+
+bool IsSkipped(std::string_view encoded) {
+  return PercentDecode(encoded).find_first_not_of(kSkipped) == encoded.npos;
+}
+
+// Some servers split parameters at ';' too.
+bool IsSeparator(char c) { return c == '&' || c == ';'; }
 
 bool MayBeginOverrideName(char c) { return c == '_' || c == '.' || c == '%'; }
 
@@ -31,7 +41,6 @@ bool IsOverrideHeader(std::string_view name) {
   return is("x-http-method-override") || is("x-http-method") || is("x-method-override");
 }
 
-// Some servers split parameters at ';' too.
 bool HasOverrideParameter(std::string_view query) {
   while (!query.empty()) {
     const std::string_view parameter = TakeFront(query, query.find_first_of("&;"));
@@ -43,10 +52,10 @@ bool HasOverrideParameter(std::string_view query) {
 
 void FormScanner::Feed(std::string_view data) {
   while (!found_) {
-    if (!in_name_) TakeFront(data, data.find('&'));
+    if (!in_name_) TakeFront(data, std::ranges::find_if(data, IsSeparator) - data.begin());
     if (data.empty()) return;
     const char c = TakeFront(data, 1).front();
-    if (c == '&') {
+    if (IsSeparator(c)) {
       name_.clear();
       in_name_ = true;
     } else if (c == '=' || name_.size() == kLongestName) {
@@ -54,7 +63,7 @@ void FormScanner::Feed(std::string_view data) {
       in_name_ = false;
     } else {
       name_ += c;
-      if (name_ == " " || name_ == "+" || name_ == "%20") name_.clear();
+      if (IsSkipped(name_)) name_.clear();
       in_name_ = name_.empty() || MayBeginOverrideName(name_.front());
     }
   }

@@ -94,6 +94,7 @@ def test_s11_an_api_key_never_reaches_a_preview_and_the_workloads_own_credential
     key = box.server.key
     basic = base64.b64encode(f"me:{key}".encode()).decode()
     for name, value in [("Authorization", f"Bearer {key}"), ("Authorization", f"Basic {basic}"), ("X-API-Key", key),
+                        ("Authorization", f'Token token="{key}"'), ("Authorization", f"Bearer\t{key}, Bearer app"),
                         ("X-API-Key", key.replace("nimbus_", "e2b_")), ("X-Access-Token", box.created["accessToken"])]:
         head = seen({name: value})
         assert head.startswith(b"GET / ") and name.lower().encode() not in head.lower()

@@ -20,7 +20,7 @@ void Fuzz(std::string_view input) {
   Require(streamed == whole, "a stream is masked like the whole");
   Require(whole.size() == text.size() && whole.find(secret) == whole.npos, "each occurrence is masked");
   Require(!masker.Finds(whole), "no spelling is left");
-  if (std::ranges::any_of(text, egress::BeginsEscape)) return;
+  if (std::ranges::any_of(text, egress::BeginsEscape) || secret.find('+') != secret.npos) return;
   std::string expected(text);
   for (size_t at = text.find(secret); at != text.npos; at = text.find(secret, at + 1)) {
     expected.replace(at, secret.size(), secret.size(), '*');

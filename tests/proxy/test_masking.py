@@ -97,7 +97,7 @@ def test_s2_a_secret_is_masked_in_any_mix_of_escapes_and_a_part_is_not(proxy, or
 @pytest.mark.parametrize("path,headers", [("/a.tgz", []), ("/a", [("cache-control", "public, no-transform")]),
                                           ("/a", [("content-type", "application/x-tar")])])
 def test_h2_a_compressed_object_arrives_byte_for_byte(proxy, origin, protocol, sealed, path, headers, size):
-    archive = gzip.compress(random.Random(2).randbytes(size))
+    archive = gzip.compress(random.Random(2).randbytes(size)) + bytes(size % 7 * 1000)  # As tar pads it.
     serve(origin, 200, archive, [GZIP, *headers])
     response = proxy.https("rw.test", origin.port, protocol).get(path, sealed)
     assert response.body == archive
@@ -168,3 +168,26 @@ def test_h3_a_redirect_that_keeps_the_query_holds_the_seal_again(proxy, origin, 
     assert headers["x-echo"] == f"key={'*' * len(quoted)}&a=1"
     assert client.get(headers["location"]).status == 200
     assert origin.requests[-1].target == f"/new?key={quoted}&a=1"
+
+
+def test_h3_a_secret_inside_another_does_not_break_its_mask(proxy, origin, sealed):
+    @origin.route("/")
+    async def moved(request):
+        await request.reply(302, headers=[("location", request.target)])
+
+    inner = proxy.seal(SECRET[:3], "--query", "x")
+    location = proxy.https("rw.test", origin.port).get(f"/?x={inner}&key={sealed[0][1]}").headers["location"]
+    assert location == f"/?x={inner}&key=" + "*" * len(urllib.parse.quote(SECRET, safe=""))
+
+
+def test_a_compressed_stream_that_is_marked_no_transform_flows(proxy, origin, sealed):
+    @origin.route("/watch")
+    async def watch(request):
+        await request.head(200, [GZIP, ("content-type", "application/json"), ("cache-control", "no-transform")])
+        packer = zlib.compressobj(wbits=31)
+        await request.write(packer.compress(b"{}\n") + packer.flush(zlib.Z_SYNC_FLUSH))
+        await asyncio.sleep(60)
+
+    client = proxy.https("rw.test", origin.port)
+    client.start("GET", "/watch", sealed, end=True)
+    assert (client.next_event().status, client.read_exactly(3)) == (200, b"{}\n")

@@ -62,6 +62,9 @@ def test_h1_a_control_byte_in_a_value_passes_and_none_can_begin_a_line(proxy, sc
     response = proxy.https("ro.test", scripted.port).get()
     assert (response.status, response.headers["set-cookie"]) == (200, "a=\x01b")
     assert response.headers["x-note"] == "a X-Forged: 1 b"
+    command = ["curl", "--silent", "--include", "--noproxy", "", "--proxy", f"127.0.0.1:{PROXY}",
+               "--cacert", proxy.state / "ca.pem", f"https://ro.test:{scripted.port}/"]
+    assert b"HTTP/2 200 \r\nset-cookie: a= b\r\n" in subprocess.check_output(command)
 
 
 @pytest.mark.parametrize("response,cause", [

@@ -13,7 +13,8 @@ FORM = [("content-type", "application/x-www-form-urlencoded; charset=utf-8")]
 
 def test_s13_a_method_override_in_a_form_is_refused_under_a_rule(start_proxy, origin, protocol):
     proxy = start_proxy(POSTS)
-    for body in [b"_method=DELETE", b"a=1&%5Fmethod=DELETE", b"a=1&" + b"+" * 5000 + b"_METHOD[]=DELETE"]:
+    for body in [b"_method=DELETE", b"a=1&%5Fmethod=DELETE", b"a=1&" + b"+" * 5000 + b"_METHOD[]=DELETE",
+                 b"[_method]=DELETE", b"a=1;_method]=DELETE"]:
         response = proxy.https("ro.test", origin.port, protocol).post("/", body, FORM)
         assert response.verdict == (403, "write_to_untrusted_host") and b"method override" in response.body
     assert origin.connections == 0
@@ -21,7 +22,7 @@ def test_s13_a_method_override_in_a_form_is_refused_under_a_rule(start_proxy, or
                        ("rw.test", b"_method=DELETE")]:
         assert proxy.https(host, origin.port, protocol).post("/", body, FORM).status == 200
         assert origin.requests[-1].body == body
-    assert [record.get("methodOverride", False) for record in proxy.decisions(6)[:5]] == [True] * 3 + [False] * 2
+    assert [record.get("methodOverride", False) for record in proxy.decisions(8)[:7]] == [True] * 5 + [False] * 2
 
 
 @pytest.mark.parametrize("headers", [FORM, []])

@@ -18,6 +18,14 @@ constexpr std::array<bool, 256> kTokenBytes = [] {
   return bytes;
 }();
 
+constexpr std::array<bool, 256> kEscapeBytes = [] {
+  std::array<bool, 256> bytes{};
+  for (char c = ' '; c <= '~'; ++c) bytes[c] = BeginsEscape(c);
+  return bytes;
+}();
+
+constexpr size_t kBlock = 8;
+
 // Only a secret that is full of escapes of its own can be read in more ways than this, for each of its bytes.
 constexpr size_t kMostAttempts = 16;
 
@@ -26,7 +34,10 @@ bool IsAlike(char a, char b) { return a == b || a == Twin(b); }
 }  // namespace
 
 SecretFinder::SecretFinder(std::string_view secret)
-    : secret_(secret), beginning_(std::min(secret.size(), kBeginningBytes)), alphabet_(kTokenBytes) {
+    : secret_(secret),
+      beginning_(std::min(secret.size(), kBeginningBytes)),
+      last_place_(Progress{1} << (beginning_ - 1)),
+      alphabet_(kTokenBytes) {
   for (size_t i = 0; i < secret.size(); ++i) {
     for (const unsigned char byte : {secret[i], Twin(secret[i])}) {
       alphabet_[byte] = true;
@@ -45,12 +56,25 @@ void SecretFinder::Find(std::string_view text, size_t limit, std::vector<Span>& 
   }
 }
 
+// Without a branch for each byte, which would mostly be mispredicted.
+bool SecretFinder::MayHoldBlock(const char* bytes) const {
+  unsigned all = 1;
+#pragma GCC unroll 8
+  for (size_t i = 0; i < kBlock; ++i) all &= static_cast<unsigned>(MayHold(bytes[i]));
+  return all != 0;
+}
+
 std::optional<Span> SecretFinder::NextRun(std::string_view text, size_t from, size_t limit) const {
   while (from < limit && from + beginning_ <= text.size()) {
     size_t end = from + beginning_;
     size_t begin = end;
+    if (beginning_ >= 2 * kBlock && !MayHoldBlock(text.data() + end - kBlock)) {
+      from = end - kBlock + 1;
+      continue;
+    }
     while (begin > from && MayHold(text[begin - 1])) --begin;
     if (begin == from) {
+      while (end + kBlock <= text.size() && MayHoldBlock(text.data() + end)) end += kBlock;
       while (end < text.size() && MayHold(text[end])) ++end;
       return Span{begin, end};
     }
@@ -60,25 +84,32 @@ std::optional<Span> SecretFinder::NextRun(std::string_view text, size_t from, si
 }
 
 SecretFinder::Progress SecretFinder::Before(char c, Progress after) const {
-  const Progress last = Progress{1} << (beginning_ - 1);
-  return (after >> 1 | last) & places_[static_cast<unsigned char>(c)];
+  return (after >> 1 | last_place_) & places_[static_cast<unsigned char>(c)];
+}
+
+SecretFinder::Progress SecretFinder::BeforeEscapes(std::string_view text, size_t at,
+                                                   const Recent& recent) const {
+  Progress progress = 0;
+  for (const Reading& reading : Readings(text.substr(at))) {
+    Progress escaped = recent[(at + reading.length) % recent.size()];
+    for (size_t i = reading.size; i-- > 0;) escaped = Before(reading.bytes[i], escaped);
+    progress |= escaped;
+  }
+  return progress;
 }
 
 void SecretFinder::FindInRun(std::string_view text, Span run, size_t limit, std::vector<Span>& found) const {
-  std::array<Progress, 2 * kLongestEscape> recent{};
+  const char* const bytes = text.data();
+  Recent recent{};
   Progress progress = 0;
   for (size_t at = run.end; at-- > run.begin;) {
-    progress = Before(text[at], progress);
-    if (BeginsEscape(text[at])) {
-      for (const Reading& reading : Readings(text.substr(at, run.end - at))) {
-        Progress escaped = recent[(at + reading.length) % recent.size()];
-        for (size_t i = reading.size; i-- > 0;) escaped = Before(reading.bytes[i], escaped);
-        progress |= escaped;
-      }
-    }
+    progress = Before(bytes[at], progress);
+    if (kEscapeBytes[static_cast<unsigned char>(bytes[at])]) [[unlikely]]
+      progress |= BeforeEscapes(text.substr(0, run.end), at, recent);
     recent[at % recent.size()] = progress;
-    if ((progress & 1) == 0 || at >= limit) continue;
-    if (const auto length = LengthAt(text.substr(at, longest()))) found.push_back({at, at + *length});
+    if ((progress & 1) != 0 && at < limit) [[unlikely]] {
+      if (const auto length = LengthAt(text.substr(at, longest()))) found.push_back({at, at + *length});
+    }
   }
 }
 

@@ -1,4 +1,5 @@
 """Origins that bend the rules: what is relayed, what is refused, and what the record says."""
+import functools
 import random
 import socket
 import subprocess
@@ -172,9 +173,11 @@ def test_s12_early_hints_to_a_stalled_client_do_not_pile_up(proxy, any_origin):
 
     @any_origin.route("/hints")
     async def hints(request):
-        # Over HTTP/2 each of these takes a few bytes on the wire.
+        if request.protocol == "h2":  # Python's Huffman coding would take minutes.
+            request.state.encoder.encode = functools.partial(request.state.encoder.encode, huffman=False)
+        noise = random.Random(12)
         for _ in range(1500):
-            await request.head(103, [("link", "a" * 3000)] * 10)
+            await request.head(103, [("link", noise.randbytes(15_000).hex())])
             sent.append(1)
         await request.reply(200, b"at last")
 
@@ -191,7 +194,7 @@ def test_s12_early_hints_to_a_stalled_client_do_not_pile_up(proxy, any_origin):
     assert SANITIZED or memory_kib(proxy.pid, "VmHWM") - before < 6 * 1024
 
 
-def test_s12_early_hints_that_had_to_wait_all_arrive(proxy, origin):
+def test_early_hints_that_had_to_wait_all_arrive(proxy, origin):
     @origin.route("/hints")
     async def hints(request):
         for _ in range(1000):

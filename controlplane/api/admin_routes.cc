@@ -80,6 +80,9 @@ Result<Reply> DeleteKey(const ApiCall& call) {
     log::Info("key {} was deleted", key.id());
     return Reply{204};
   }
+  // A script may delete a namespace, and then its keys.
+  TRY_ASSIGN(const bool gone, call.plane.store.WasDeletedWithNamespace(call.path[0]));
+  if (gone) return Reply{204};
   // Not repeated, since it may be the key itself.
   return Fail(Error::kNotFound, "no key has this id; the list of keys gives their ids");
 }

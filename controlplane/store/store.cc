@@ -20,9 +20,13 @@ Result<std::vector<ApiKey>> ToKeys(const Rows& rows) {
   return keys;
 }
 
-Result<> LogKey(Session& session, const Actor& by, const char* action, const ApiKey& key) {
-  return sql::LogChange(
-      session, {by, action, "", key.id(), api::Name(key.role) + (key.name.empty() ? "" : ", ") + key.name});
+constexpr std::string_view kWithNamespace = "with its namespace: ";
+
+Result<> LogKey(Session& session, const Actor& by, const char* action, const ApiKey& key,
+                std::string_view why = "") {
+  const std::string detail =
+      fmt::format("{}{}{}{}", why, api::Name(key.role), key.name.empty() ? "" : ", ", key.name);
+  return sql::LogChange(session, {by, action, "", key.id(), detail});
 }
 
 Result<> DeleteKeysOf(Session& session, const std::string& name_space, const Actor& by) {
@@ -31,7 +35,7 @@ Result<> DeleteKeysOf(Session& session, const std::string& name_space, const Act
       const std::vector<ApiKey> deleted,
       session.Query("DELETE FROM api_keys WHERE role = $1 RETURNING hash, role, name, created_at", {role})
           .and_then(ToKeys));
-  for (const ApiKey& key : deleted) TRY(LogKey(session, by, "key.delete", key));
+  for (const ApiKey& key : deleted) TRY(LogKey(session, by, "key.delete", key, kWithNamespace));
   return {};
 }
 
@@ -111,6 +115,14 @@ Result<> Store::DeleteApiKey(const std::string& hash, const Actor& by) {
   });
 }
 
+Result<bool> Store::WasDeletedWithNamespace(const std::string& key_id) {
+  TRY_ASSIGN(const Rows rows,
+             db_->Query("SELECT 1 FROM changes WHERE namespace = '' AND action = 'key.delete'"
+                        " AND subject = $1 AND strpos(detail, $2) = 1",
+                        {key_id, kWithNamespace}));
+  return !rows.empty();
+}
+
 Result<> Store::PutBar(const std::string& provider, const std::optional<std::string>& reason) {
   TRY(reason ? db_->Query("INSERT INTO barred_providers VALUES ($1, $2)"
                           " ON CONFLICT (name) DO UPDATE SET reason = $2",
@@ -185,8 +197,8 @@ Result<> Store::DeleteNamespace(const std::string& name_space, const Actor& by) 
                       " AND ended_at IS NULL AND key IS NOT NULL ORDER BY state = 'terminating' LIMIT 1",
                       {name_space}));
     if (left.empty()) {
-      TRY(DeleteKeysOf(session, name_space, by));
-      return sql::LogChange(session, {by, "namespace.delete", name_space, name_space});
+      TRY(sql::LogChange(session, {by, "namespace.delete", name_space, name_space}));
+      return DeleteKeysOf(session, name_space, by);
     }
     if (left[0][1].bytes == "terminating") {
       return Fail(Error::kConflict, "cannot delete namespace {} yet: a sandbox of {} is still being removed",

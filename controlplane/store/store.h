@@ -32,6 +32,7 @@ class Store {
   Result<std::vector<ApiKey>> ListApiKeys();
   // Refused for the last admin key.
   Result<> DeleteApiKey(const std::string& hash, const Actor& by);
+  Result<bool> WasDeletedWithNamespace(const std::string& key_id);
 
   // Every call that takes an Actor adds to the change log in the same transaction, if it changes anything.
   // Oldest first. An empty `name_space` is any.

@@ -33,6 +33,15 @@ Result<> ReconcileVersion(Store& store, const std::string& sandbox, const ProxyC
   return {};
 }
 
+// A conflict means that another replica has just kept some of the same, so the rest is smaller each time.
+Result<> RepeatOnConflict(const std::function<Result<>()>& keep) {
+  constexpr int kMostAttempts = 32;
+  for (int attempt = 1;; ++attempt) {
+    Result<> kept = keep();
+    if (kept || kept.error().kind != Error::kConflict || attempt == kMostAttempts) return kept;
+  }
+}
+
 }  // namespace
 
 JournalKey EventJournal(const std::string& sandbox) { return {sandbox, "events"}; }
@@ -99,11 +108,13 @@ Result<bool> Recorder::DrainAudit(const std::string& sandbox, const ProxyClient&
 
 Result<> Recorder::SalvageAudit(const std::string& sandbox, Provider& provider) {
   const IdSet::Hold hold = draining_.Take(sandbox);
-  TRY_ASSIGN(const JournalPosition position, store_.Position(AuditJournal(sandbox)));
-  const Result<std::string> lines = provider.SalvageAudit(sandbox, position.cursor);
-  if (lines) return KeepAudit(sandbox, position.cursor, *lines);
-  Note(sandbox, "terminating", "the audit log may lack its last records: " + lines.error().message);
-  return {};
+  return RepeatOnConflict([&]() -> Result<> {
+    TRY_ASSIGN(const JournalPosition position, store_.Position(AuditJournal(sandbox)));
+    const Result<std::string> lines = provider.SalvageAudit(sandbox, position.cursor);
+    if (lines) return KeepAudit(sandbox, position.cursor, *lines);
+    Note(sandbox, "terminating", "the audit log may lack its last records: " + lines.error().message);
+    return {};
+  });
 }
 
 Result<> Recorder::KeepAudit(const std::string& sandbox, uint64_t offset, const std::string& lines) {
@@ -120,8 +131,9 @@ Result<> Recorder::CollectShutdown(const std::string& sandbox, const DaemonClien
   }
   const DaemonClient::LastWords words =
       daemon.FollowShutdown(events.cursor, offsets, stop, ShutdownTime(workload));
-  for (const auto& [service, piece] : words.logs) TRY(KeepLog(LogJournal(sandbox, service), piece));
-  return KeepEvents(sandbox, words.events);
+  for (const auto& log : words.logs)
+    TRY(RepeatOnConflict([&] { return KeepLog(LogJournal(sandbox, log.first), log.second); }));
+  return RepeatOnConflict([&] { return KeepEvents(sandbox, words.events); });
 }
 
 // Both Keep functions read the cursor anew, since another thread may have kept some of the same meanwhile.

@@ -23,6 +23,9 @@ constexpr char kSettings[] =
     " set_config('default_transaction_isolation', 'read committed', false),"
     " set_config('enable_seqscan', 'off', false), set_config('enable_bitmapscan', 'off', false)";
 
+constexpr std::string_view kUniqueViolation = "23505";
+constexpr std::string_view kReadOnlyTransaction = "25006";
+
 enum Type : Oid { kUnknown = 0, kBytea = 17, kBigint = 20, kInteger = 23, kText = 25 };
 
 Failure Unavailable(std::string_view why) {
@@ -114,8 +117,9 @@ Result<std::unique_ptr<PostgresConnection>> PostgresConnection::Open(const Secre
   const std::string text(url.Reveal());
   TRY(CheckUrl(text));
   // The URL may replace what stands before it.
-  const char* const names[] = {"connect_timeout", "application_name", "dbname", "client_encoding", nullptr};
-  const char* const values[] = {"3", "nimbus", text.c_str(), "UTF8", nullptr};
+  const char* const names[] = {"connect_timeout", "application_name", "target_session_attrs",
+                               "dbname",          "client_encoding",  nullptr};
+  const char* const values[] = {"3", "nimbus", "read-write", text.c_str(), "UTF8", nullptr};
   std::unique_ptr<PostgresConnection> opened(new PostgresConnection(PQconnectdbParams(names, values, 1)));
   if (opened->broken()) return Unavailable(PQerrorMessage(opened->connection_));
   PQsetnonblocking(opened->connection_, 1);
@@ -127,7 +131,9 @@ Result<std::unique_ptr<PostgresConnection>> PostgresConnection::Open(const Secre
 
 PostgresConnection::~PostgresConnection() { PQfinish(connection_); }
 
-bool PostgresConnection::broken() const { return timed_out_ || PQstatus(connection_) != CONNECTION_OK; }
+bool PostgresConnection::broken() const {
+  return timed_out_ || read_only_ || PQstatus(connection_) != CONNECTION_OK;
+}
 
 bool PostgresConnection::dismissed() const {
   pollfd socket{PQsocket(connection_), POLLIN};
@@ -156,7 +162,9 @@ Result<PostgresConnection::Answer> PostgresConnection::Await(int sent, Duration 
   if (status == PGRES_COMMAND_OK || status == PGRES_TUPLES_OK) return answer;
   Failure failure = Unavailable(PQresultErrorMessage(answer.get()));
   const char* const code = PQresultErrorField(answer.get(), PG_DIAG_SQLSTATE);
-  if (code != nullptr && std::string_view(code) == "23505") failure.value().kind = Error::kConflict;
+  const std::string_view state = code != nullptr ? code : "";
+  if (state == kUniqueViolation) failure.value().kind = Error::kConflict;
+  read_only_ = state == kReadOnlyTransaction;
   return failure;
 }
 

@@ -34,6 +34,7 @@ class PostgresConnection final : public Session {
 
   pg_conn* connection_;
   bool timed_out_ = false;
+  bool read_only_ = false;  // The server has stopped taking writes, so its name may be about to move.
   std::unordered_map<std::string, std::string> prepared_;  // Names by SQL.
 };
 

@@ -6,6 +6,8 @@ import pathlib
 import signal
 import time
 
+import pytest
+
 from support import audit
 from support.basics import wait_for
 from support.database_relay import DatabaseRelay
@@ -145,6 +147,51 @@ def test_a_silent_postgres_is_waited_for_once(cluster):
         relay.flowing.set()
         wait_for(lambda: server.api("GET", "/readyz").status == 200)
         server.stop()
+
+
+def test_r9_a_postgres_that_comes_back_as_a_standby_is_not_ready_and_is_left_for_one_that_writes(cluster):
+    server, postgres = cluster.add(), cluster.postgres
+    standby = postgres.folder / "data/standby.signal"
+    postgres.crash()
+    standby.touch()
+    postgres.start()
+    try:
+        log = postgres.folder / "log"
+        before = len(log.read_text())
+        postgres.query("postgres", "ALTER SYSTEM SET log_connections = on")
+        postgres.query("postgres", "SELECT pg_reload_conf()")
+        server.api("GET", "/readyz", expect=503)
+        wait_for(lambda: log.read_text()[before:].count("application_name=nimbus") >= 3)
+        server.api("GET", "/readyz", expect=503)
+    finally:
+        postgres.query("postgres", "ALTER SYSTEM RESET log_connections")
+        postgres.crash()
+        standby.unlink()
+        postgres.start()
+    wait_for(lambda: server.api("GET", "/readyz").status == 200)
+    server.apply({"name": "app"})
+
+
+@pytest.mark.parametrize("journal", ["events", "log/chat"])
+def test_r8_a_delete_succeeds_though_another_replica_has_just_copied_records(cluster, journal):
+    chatter = "trap 'echo bye; exit' TERM; echo hello; while sleep 0.1; do :; done"
+    sandbox = cluster.add().create({"name": "app", "services": {"chat": {"command": ["sh", "-c", chatter]}}})
+    wait_for(lambda: sandbox.get("/logs").body and sandbox.get("/events").body)
+    # The first two tries to add to the journal during the shutdown find that its cursor has moved.
+    cluster.query(f"""
+        CREATE SEQUENCE tries;
+        CREATE FUNCTION overtake() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+          IF (SELECT state FROM sandboxes WHERE id = NEW.sandbox) = 'terminating' AND NOT
+             (SELECT collected = 1 FROM sandboxes WHERE id = NEW.sandbox) THEN
+            IF nextval('tries') <= 2 THEN NEW.cursor := NEW.cursor + 1; END IF;
+          END IF;
+          RETURN NEW;
+        END $$;
+        CREATE TRIGGER overtake BEFORE UPDATE OF size ON journals
+          FOR EACH ROW WHEN (NEW.name = '{journal}') EXECUTE FUNCTION overtake()""")
+    sandbox.delete()
+    assert cluster.query("SELECT last_value > 2 FROM tries") == [["t"]]
+    assert sandbox.get("/logs").body.count(b"bye") == 1
 
 
 def test_checks_go_on_without_redis_and_the_queue_rebuilds_itself(cluster):

@@ -48,7 +48,7 @@ Result<Json> ApiCall::Document() const {
 Result<SandboxRecord> ApiCall::FindSandbox() const {
   const bool by_id = path[1].starts_with('.');
   const std::string name = by_id ? path[1].substr(1) : path[0] + "/" + path[1];
-  TRY_ASSIGN(const int64_t number, QueryNumber("generation", 1, INT64_MAX, 0));
+  TRY_ASSIGN(const int64_t number, by_id ? Result<int64_t>(0) : QueryNumber("generation", 1, INT64_MAX, 0));
   const std::optional<int64_t> generation = number > 0 ? std::optional(number) : std::nullopt;
   TRY_ASSIGN(SandboxRecord record,
              by_id ? plane.store.GetSandbox(name) : plane.store.FindSandbox(path[0], path[1], generation));

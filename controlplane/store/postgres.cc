@@ -46,28 +46,44 @@ class Postgres final : public Database {
     const std::lock_guard lock(mutex_);
     *connection ? idle_.push_back(std::move(*connection)) : GoAway(result.error());
     --borrowed_;
+    server_busy_ = false;
     freed_.notify_one();
     return result;
   }
 
+  // Connections are opened one at a time. If the server cannot give another while those that we have still
+  // work, it is busy and not away, so the caller waits for one of those.
   Result<Connection> Borrow() {
     std::unique_lock lock(mutex_);
-    freed_.wait(lock, [this] { return away_ || borrowed_ < kMaxConnections; });
-    if (away_) return Failure(*away_);
-    ++borrowed_;
-    for (; !idle_.empty(); idle_.pop_back()) {
-      if (idle_.back()->dismissed()) continue;
+    while (true) {
+      freed_.wait(lock, [this] { return away_ || !idle_.empty() || MayOpen(); });
+      if (away_) return Failure(*away_);
+      if (idle_.empty()) {
+        OpenAnother(lock);
+        if (idle_.empty()) continue;
+      }
       Connection connection = std::move(idle_.back());
       idle_.pop_back();
+      if (connection->dismissed()) continue;
+      ++borrowed_;
       return connection;
     }
+  }
+
+  bool MayOpen() const {
+    return !opening_ && borrowed_ < kMaxConnections && (borrowed_ == 0 || !server_busy_);
+  }
+
+  void OpenAnother(std::unique_lock<std::mutex>& lock) {
+    opening_ = true;
     lock.unlock();
     Result<Connection> opened = PostgresConnection::Open(url_);
-    if (opened) return opened;
     lock.lock();
-    --borrowed_;
-    GoAway(opened.error());
-    return opened;
+    opening_ = false;
+    server_busy_ = !opened;
+    if (opened) idle_.push_back(std::move(*opened));
+    if (borrowed_ == 0 && idle_.empty()) GoAway(opened.error());
+    freed_.notify_all();
   }
 
   // From now on only Reconnect waits for the server.
@@ -99,6 +115,8 @@ class Postgres final : public Database {
   std::condition_variable_any went_away_;
   std::vector<Connection> idle_;
   int borrowed_ = 0;
+  bool opening_ = false;
+  bool server_busy_ = false;  // It gave no new connection, and none has come back since.
   std::optional<Error> away_;
   std::jthread reconnecting_{[this](const std::stop_token& stop) { Reconnect(stop); }};
 };

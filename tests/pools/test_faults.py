@@ -149,6 +149,16 @@ def test_a_silent_postgres_is_waited_for_once(cluster):
         server.stop()
 
 
+def test_a_postgres_that_gives_no_further_connection_is_not_taken_for_away(cluster, threads):
+    owner = cluster.database
+    cluster.query(f"CREATE ROLE {owner} LOGIN PASSWORD '{PASSWORD}' CONNECTION LIMIT 2;"
+                  f"ALTER DATABASE {owner} OWNER TO {owner}")
+    server = cluster.add(database=cluster.postgres.url(owner).replace("//postgres:", f"//{owner}:"))
+    answers = threads.map(lambda n: server.api("PUT", f"/v1/namespaces/n{n}", {"name": f"n{n}"}), range(100))
+    assert {answer.status for answer in answers} == {200}
+    assert f'too many connections for role "{owner}"' in (cluster.postgres.folder / "log").read_text()
+
+
 def test_r9_a_postgres_that_comes_back_as_a_standby_is_not_ready_and_is_left_for_one_that_writes(cluster):
     server, postgres = cluster.add(), cluster.postgres
     standby = postgres.folder / "data/standby.signal"

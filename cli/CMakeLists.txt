@@ -1,5 +1,5 @@
 # Its time goes to the libraries that it calls, so optimising it further would only slow the build.
-add_compile_options($<$<CONFIG:Release>:-O1>)
+add_compile_options($<$<CONFIG:Release>:-O1> $<$<CONFIG:Sanitize>:-O0>)
 
 nimbus_library(cli_client
   SOURCES client/api_client.cc client/session.cc client/terminal.cc client/transfer.cc USES plane_sandbox proto_api)
@@ -20,4 +20,7 @@ add_custom_command(OUTPUT ${runtime}/sandboxd
   COMMAND ${build_runtime} $<TARGET_FILE:sandboxd> ${runtime}
   DEPENDS sandboxd ${build_runtime})
 add_custom_target(sandbox_runtime DEPENDS ${runtime}/sandboxd)
-add_dependencies(nimbus nimbus-keeper nimbus-launch nimbus-probe nimbus-sidecar egress-proxy sandbox_runtime)
+# A sanitized nimbus is tested with the other programs of the release build.
+if(NOT CMAKE_BUILD_TYPE MATCHES "^(Sanitize|Races)$")
+  add_dependencies(nimbus nimbus-keeper nimbus-launch nimbus-probe nimbus-sidecar egress-proxy sandbox_runtime)
+endif()

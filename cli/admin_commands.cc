@@ -3,6 +3,7 @@
 #include "common/base/json.h"
 #include "common/base/text.h"
 #include "proto/reader/json_text.h"
+#include "proto/reader/units.h"
 
 namespace nimbus::cli {
 namespace {
@@ -57,6 +58,11 @@ void PrintStatus(const Node& root) {
                                 {"STARTING", "starting"}});
   PrintProblems(root["providers"], "name", "barred", "is barred");
   PrintProblems(root["providers"], "name", "lastError", "last failed with");
+  if (const Node disk = root["disk"]; disk["short"].Bool(false)) {
+    Print(fmt::format("\nThe disk of the data folder is short of space: {} is free, and its reserve is {}.\n",
+                      FormatBytes(disk["freeBytes"].Integer(0, INT64_MAX)),
+                      FormatBytes(disk["reserveBytes"].Integer(0, INT64_MAX))));
+  }
   std::vector<std::string> counts;
   for (const api::State state : api::kLiveStates)
     counts.push_back(fmt::format("{} {}", root["sandboxes"][api::Name(state)].String(), api::Name(state)));

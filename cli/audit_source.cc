@@ -14,7 +14,7 @@
 namespace nimbus::cli {
 namespace {
 
-constexpr Duration kPollInterval{250};
+constexpr Duration kAuditPollInterval{250};
 
 Result<std::vector<api::Sandbox>> FindSandboxes(const ApiClient& client, const std::string& name,
                                                 int64_t generation) {
@@ -38,7 +38,7 @@ Result<> ReadLocal(const std::string& path, bool follow, const AuditSink& sink) 
     struct stat opened {};
     fstat(file.get(), &opened);
     const auto total = S_ISREG(opened.st_mode) ? std::optional<uint64_t>(opened.st_size) : std::nullopt;
-    const auto next = ReadFrom(file.get());
+    const auto next = http::ReadFrom(file.get());
     for (bool replaced = false; true;) {
       TRY_ASSIGN(const std::string piece, next());
       TRY(sink.on_bytes(piece));
@@ -46,7 +46,7 @@ Result<> ReadLocal(const std::string& path, bool follow, const AuditSink& sink) 
       if (!piece.empty()) continue;
       if (!follow || !total || path == "-") return {};
       if (replaced) break;
-      std::this_thread::sleep_for(kPollInterval);
+      std::this_thread::sleep_for(kAuditPollInterval);
       struct stat now {};
       replaced = stat(path.c_str(), &now) == 0 &&
                  (now.st_ino != opened.st_ino || now.st_size < lseek(file.get(), 0, SEEK_CUR));
@@ -62,29 +62,27 @@ Result<> FetchAudit(const Arguments& arguments, const AuditSink& sink) {
   ProgressLine progress;
   std::map<std::string, std::string> offsets;  // By id. Empty once all has been read.
   for (int64_t generation = arguments.generation; true;
-       std::this_thread::sleep_for((one ? 1 : 8) * kPollInterval)) {
+       std::this_thread::sleep_for((one ? 1 : 8) * kAuditPollInterval)) {
     TRY_ASSIGN(const std::vector<api::Sandbox> sandboxes, FindSandboxes(client, arguments.audit, generation));
     for (const api::Sandbox& sandbox : sandboxes) {
       std::string& offset = offsets.try_emplace(sandbox.id, "0").first->second;
       if (offset.empty()) continue;
-      const Transfer transfer{.sink =
-                                  [&](std::string_view data) {
-                                    if (sink.progress) progress.CountBytes(data.size(), std::nullopt);
-                                    return sink.on_bytes(data);
-                                  },
-                              .on_head =
-                                  [&](const http::ResponseHead& head) {
-                                    const auto key = head.headers.Get(api::kAuditKeyHeader);
-                                    if (key && sink.on_key)
-                                      sink.on_key(*key, sandbox.name_space + "/" + sandbox.key);
-                                  }};
+      const auto on_head = [&](const http::ResponseHead& head) {
+        const auto key = head.headers.Get(api::kAuditKeyHeader);
+        if (key && sink.on_key) sink.on_key(*key, sandbox.name_space + "/" + sandbox.key);
+      };
+      const auto take = [&](std::string_view data) {
+        if (sink.progress) progress.CountBytes(data.size(), std::nullopt);
+        return sink.on_bytes(data);
+      };
       const std::string target =
           fmt::format("{}/audit?generation={}&offset={}", SandboxName{sandbox.name_space, sandbox.key}.Path(),
                       sandbox.generation, offset);
-      TRY_ASSIGN(const http::ResponseHead head,
-                 RunTransfer(client.endpoint(), client.Head("GET", target), transfer));
+      TRY_ASSIGN(
+          const http::Response answer,
+          RunTransfer(client.http(), {.head = client.Head("GET", target), .on_head = on_head, .sink = take}));
       const bool ended = sandbox.state == api::State::kTerminated;
-      offset = ended ? "" : PercentEncode(head.headers.Get(api::kNextOffsetHeader).value_or(""));
+      offset = ended ? "" : PercentEncode(answer.head.headers.Get(api::kNextOffsetHeader).value_or(""));
       if (one && ended) return {};
       generation = sandbox.generation;  // Following must not stray into the key's next sandbox.
     }

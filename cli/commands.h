@@ -16,6 +16,8 @@ struct Arguments {
   ServerOptions server;
   std::string retention = "30d";
   std::string audit_limit = "1Gi";
+  std::string audit_total;
+  std::string disk_reserve;
   std::string config;
 
   std::string file;
@@ -46,6 +48,7 @@ struct Arguments {
   std::string service;
   std::string role;
   uint64_t seed = 1;
+  std::string covers;
   int64_t change = 0;
   int generation = 0;
   int port = 0;

@@ -80,7 +80,7 @@ class Copier {
   Remote Request(const char* method, std::string_view route, const std::string& path) {
     std::string target = fmt::format("{}?path={}", route, PercentEncode(path));
     if (!user_.empty()) target += "&username=" + PercentEncode(user_);
-    return {daemon_.endpoint(), daemon_.Head(method, target),
+    return {daemon_.http(), daemon_.Head(method, target),
             [this](auto... counts) { line_.CountBytes(counts...); }};
   }
 
@@ -95,8 +95,7 @@ Result<Remote> WorkspaceRequest(const Arguments& arguments, const char* method, 
     return Fail(Error::kInvalid, "an archive is not for a terminal; give a FILE, or use a pipe");
   }
   const std::string query = arguments.user.empty() ? "" : "?username=" + PercentEncode(arguments.user);
-  return Remote{target.client.endpoint(),
-                target.client.Head(method, target.name.Path() + "/workspace" + query),
+  return Remote{target.client.http(), target.client.Head(method, target.name.Path() + "/workspace" + query),
                 [&line](auto... counts) { line.CountBytes(counts...); }};
 }
 

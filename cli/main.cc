@@ -112,6 +112,11 @@ void DeclareCommands(CLI::App& app, Arguments& a, Choice& choice) {
       .Takes("--tls-key", server.tls_key, "FILE", "The certificate's key")
       .Takes("--retention", a.retention, "DURATION", "How long an ended sandbox's records are kept (30d)")
       .Takes("--audit-limit", a.audit_limit, "SIZE", "The audit records that one sandbox may store (1Gi)")
+      .Takes("--audit-total", a.audit_total, "SIZE", "The audit records that all sandboxes may store")
+      .Takes("--disk-reserve", a.disk_reserve, "SIZE",
+             "What sandboxes must leave free of DIR's disk (10%, at most 1Gi)")
+      .Flag("--allocate-disks", server.provider.allocate_disks,
+            "Set resources.disk aside when a sandbox starts")
       .Takes("--database", server.database, "URL", "Postgres instead of SQLite (or NIMBUS_DATABASE)")
       .Takes("--redis", server.redis, "URL", "For replicas to share the health checks (or NIMBUS_REDIS)")
       .Takes("--conformance-interval", a.conformance_interval, "DURATION",
@@ -125,6 +130,8 @@ void DeclareCommands(CLI::App& app, Arguments& a, Choice& choice) {
       kBadInput)
       .Needs("SCENARIO", a.file, "A file, or a shipped one such as steady or provider-outage")
       .Takes("--seed", a.seed, "N", "The same seed gives the same run (1)")
+      .Takes("--cover", a.covers, "LIST",
+             "Show cost against availability for these warmPool.cover: 15s,1m,4m")
       .Takes("--report", a.destination, "FILE", "Draw it as an HTML page")
       .Json();
   add(app, "changes", "Show who changed which policy, secret or key", ShowChanges)

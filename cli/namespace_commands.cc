@@ -36,7 +36,7 @@ Result<Secret> ReadSecretValue(const Arguments& arguments) {
   } else if (!arguments.from_env && !in_env) {
     const TerminalMode hidden(TerminalMode::kNoEcho);
     Say("type the value of " + arguments.name + ", then Enter");
-    TRY_ASSIGN(text, ReadFrom(STDIN_FILENO)());
+    TRY_ASSIGN(text, http::ReadFrom(STDIN_FILENO)());
   }
   if (!text.empty()) return Secret(Trim(text));
   if (!in_env) return Fail(Error::kInvalid, "there is no secret: pipe it in, or set {}", arguments.name);

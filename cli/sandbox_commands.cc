@@ -14,7 +14,7 @@ std::string JoinLabels(const api::Labels& labels) {
 }
 
 // Tokens are left to --json, so that this can be pasted into a chat.
-Table Describe(const api::Sandbox& sandbox) {
+Table DescribeSandbox(const api::Sandbox& sandbox) {
   Table rows = {{"sandbox", sandbox.name_space + "/" + sandbox.key},
                 {"id", sandbox.id},
                 {"state", std::string(api::Name(sandbox.state))},
@@ -51,10 +51,10 @@ Result<int> Show(const Arguments& arguments, const Target& target, const std::st
     return 0;
   }
   TRY_ASSIGN(const api::Sandbox sandbox, ReadJsonText(text, api::ReadSandbox));
-  Table rows = Describe(sandbox);
+  Table rows = DescribeSandbox(sandbox);
   if (sandbox.state == api::State::kRunning && !sandbox.services.empty() && !sandbox.access_token.empty()) {
     const auto status = target.client.Connect(target.name).and_then([](const DaemonClient& daemon) {
-      return daemon.Status();
+      return daemon.Status({});
     });
     status ? AddServices(*status, rows) : Say("warning: " + status.error().message);
   }
@@ -82,16 +82,13 @@ Result<int> Create(const Arguments& arguments) {
   TRY_ASSIGN(claim.labels, ReadPairs("--label", arguments.labels));
   TRY_ASSIGN(claim.secrets, ReadSecrets(arguments.secrets));
   TRY_ASSIGN(claim.ttl, ReadDuration("--ttl", arguments.ttl));
-  std::string body = api::Encode(claim);
-  std::string text;
+  const std::string body = api::Encode(claim);
   http::RequestHead head = target.client.Head("PUT", target.name.Path());
-  head.content_length = body.size();
   head.headers.Add("Content-Type", "application/json");
-  const Transfer transfer{.source = [&] { return std::exchange(body, ""); },
-                          .sink = [&](std::string_view data) { return text += data, Result<>(); }};
-  TRY_ASSIGN(const http::ResponseHead answer,
-             RunTransfer(target.client.endpoint(), std::move(head), transfer));
-  if (answer.status != 201 &&
+  TRY_ASSIGN(const http::Response answer,
+             RunTransfer(target.client.http(), {.head = std::move(head), .body = body}));
+  const std::string& text = answer.body;
+  if (answer.head.status != 201 &&
       (claim.ttl || !claim.env.empty() || !claim.labels.empty() || !claim.secrets.empty())) {
     Say("warning: the sandbox existed, so --env, --secret, --label and --ttl changed nothing");
   }

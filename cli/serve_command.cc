@@ -28,6 +28,11 @@ void DefaultFromEnvironment(std::string& value, const char* variable) {
   unsetenv(variable);
 }
 
+Result<std::optional<uint64_t>> ReadSize(std::string_view flag, const std::string& text) {
+  if (text.empty()) return std::nullopt;
+  return Within(flag, ParseQuantity(text));
+}
+
 }  // namespace
 
 Result<FlagValues> LoadConfig(const std::string& path, const std::vector<ConfigFlag>& flags) {
@@ -61,6 +66,8 @@ Result<int> Serve(const Arguments& arguments) {
   TRY_ASSIGN(options.conformance_interval,
              ReadDuration("--conformance-interval", arguments.conformance_interval));
   TRY_ASSIGN(options.audit_limit, Within("--audit-limit", ParseQuantity(arguments.audit_limit)));
+  TRY_ASSIGN(options.audit_total, ReadSize("--audit-total", arguments.audit_total));
+  TRY_ASSIGN(options.provider.disk_reserve, ReadSize("--disk-reserve", arguments.disk_reserve));
   TRY(RunServer(options));
   return 0;
 }

@@ -42,20 +42,20 @@ class AuditTap {
     if (output_ < 0) return {};
     Result<> closed = proxy_.Close();
     if (closed) return Drain();
-    TRY(WriteAll(output_, provider.SalvageAudit(id, offset_).value_or("")));
+    TRY(WriteAll(output_, provider.SalvageAudit(id, drained_.offset).value_or("")));
     return closed;
   }
 
  private:
   Result<> Drain() {
-    return proxy_.DrainAudit(offset_, [&](uint64_t, const std::string& lines) {
+    return proxy_.DrainAudit(drained_, [&](uint64_t, const std::string& lines) {
       return output_ < 0 ? Result<>() : WriteAll(output_, lines);
     });
   }
 
   const ProxyClient& proxy_;
   int output_;
-  uint64_t offset_ = 0;
+  ProxyClient::Drained drained_;
   std::jthread thread_;
 };
 
@@ -70,19 +70,20 @@ void RemoveLeftovers(Provider& provider) {
 Result<daemon::Exit> RunWorkload(const SingleRun& run, const PinnedImage& image, const SandboxLink& link) {
   WorkloadValues values;
   TRY_ASSIGN(values.shared, SealSecrets(run.spec, run.secrets, link.identity));
-  TRY(link.proxy.Enforce(1, run.spec.policy, values.shared));
+  TRY(link.proxy->Enforce(1, run.spec.policy, values.shared));
   TRY(Within("cannot start " + run.spec.name,
              StartWorkload(link, run.spec, image, values, [] { return interruption == 0; })));
   if (interruption != 0) return daemon::Exit();
   CommandRequest command = run.command;
   if (const std::optional<Duration> ttl = run.spec.lifetime.ttl)
     command.timeout = std::min(*ttl, command.timeout.value_or(*ttl));
-  Result<daemon::Exit> exit = RunCommand(link.daemon, std::move(command));
+  Result<daemon::Exit> exit = RunCommand(*link.daemon, std::move(command));
   DeferSignals();  // The command had them meanwhile.
   return exit;
 }
 
-Result<daemon::Exit> RunIn(const SingleRun& run, Provider& provider, const std::string& id) {
+Result<daemon::Exit> RunIn(const SingleRun& run, Provider& provider, const Janitor& janitor,
+                           const std::string& id) {
   Fd audit;
   if (!run.audit_log.empty()) {
     TRY_ASSIGN(audit, OpenFile(run.audit_log, O_WRONLY | O_CREAT | O_APPEND, 0644));
@@ -91,19 +92,20 @@ Result<daemon::Exit> RunIn(const SingleRun& run, Provider& provider, const std::
   TRY_ASSIGN(const PinnedImage image, provider.Pin(run.spec.image_repository, run.progress));
   TRY_ASSIGN(const Placement placement, Within("cannot start " + run.spec.name,
                                                provider.Create(PlanSandbox(id, run.spec, image, keys))));
+  janitor.Settle(id);
   if (audit && std::filesystem::is_regular_file(run.audit_log)) {
     TRY_ASSIGN(const Fd key_file, OpenFile(run.audit_log + ".pub", O_WRONLY | O_CREAT | O_APPEND, 0644));
     TRY(WriteAll(key_file.get(), EncodeHex(placement.identity.audit_key) + "\n"));
   }
 
-  const SandboxLink link(id, placement, keys);
-  AuditTap tap(link.proxy, audit.get());
+  const SandboxLink link = SandboxLink::Open(id, placement, keys);
+  AuditTap tap(*link.proxy, audit.get());
   Result<daemon::Exit> exit = RunWorkload(run, image, link);
   if (!exit) exit = Failure(Explain(exit.error(), provider, id));
   const bool has_services = !run.spec.workload.services.empty();
   if (has_services) provider.StopWorkload(id, ShutdownTime(run.spec.workload));
   const Result<> audited = Within("cannot complete " + run.audit_log, tap.Finish(provider, id));
-  if (has_services) link.proxy.Kill(false);
+  if (has_services) link.proxy->Kill(false);
   return exit && !audited ? Failure(audited.error()) : exit;
 }
 
@@ -119,7 +121,7 @@ Result<daemon::Exit> RunOnce(const SingleRun& run) {
   DeferSignals();
   const std::string id = NewSandboxId();
   janitor.Watch(id);
-  Result<daemon::Exit> exit = RunIn(run, *provider, id);
+  Result<daemon::Exit> exit = RunIn(run, *provider, janitor, id);
   const Result<> destroyed = provider->Destroy(id);
   if (exit) TRY(destroyed);
   if (destroyed && (exit || exit.error().kind != Error::kTimeout)) janitor.Forget(id);

@@ -37,10 +37,9 @@ struct Feed {
       if (partial.append(data).size() > kLongestLine) Flush();
       return Result<>();
     };
-    TRY_ASSIGN(
-        const http::ResponseHead head,
-        RunTransfer(client.endpoint(), client.Head("GET", target + "&offset=" + offset), {.sink = sink}));
-    offset = PercentEncode(head.headers.Get(api::kNextOffsetHeader).value_or(""));
+    const http::RequestHead head = client.Head("GET", target + "&offset=" + offset);
+    TRY_ASSIGN(const http::Response answer, RunTransfer(client.http(), {.head = head, .sink = sink}));
+    offset = PercentEncode(answer.head.headers.Get(api::kNextOffsetHeader).value_or(""));
     // A prompt, or the last words of a service that hangs, may never get a line end.
     if (!partial.empty() && ++polls_waited > kPollsForALine) Flush();
     return {};

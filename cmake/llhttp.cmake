@@ -6,6 +6,7 @@ else()
   find_path(LLHTTP_SOURCES llhttp.c PATHS /usr/share/llhttp REQUIRED)
   find_path(LLHTTP_HEADERS llhttp.h PATHS /usr/share/include/llhttp NO_DEFAULT_PATH REQUIRED)
   add_library(llhttp STATIC ${LLHTTP_SOURCES}/llhttp.c ${LLHTTP_SOURCES}/api.c ${LLHTTP_SOURCES}/http.c)
+  set_target_properties(llhttp PROPERTIES UNITY_BUILD OFF)
   target_include_directories(llhttp SYSTEM PUBLIC ${LLHTTP_HEADERS})
   # Without strict mode, CR followed by any byte ends a line.
   target_compile_definitions(llhttp PUBLIC LLHTTP_STRICT_MODE=1)

@@ -58,6 +58,10 @@ function(nimbus_configure name)
   # std::optional members as uninitialised once sanitizers are on.
   target_compile_options(${name} PRIVATE -Wall -Wextra -Werror -Wno-missing-field-initializers
                          $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-maybe-uninitialized>)
+  # The sanitized builds compile each target as one file, which takes a third of the time.
+  if(CMAKE_UNITY_BUILD)
+    target_compile_options(${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  endif()
   target_link_libraries(${name} PUBLIC ${ARG_USES})
   foreach(package IN LISTS ARG_PACKAGES)
     pkg_check_modules(${package} REQUIRED QUIET IMPORTED_TARGET GLOBAL ${package})

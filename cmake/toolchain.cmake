@@ -10,6 +10,7 @@ foreach(language C CXX)
   # The vptr check opens a pipe, and so reports a fault wherever a test has used up all descriptors.
   set(CMAKE_${language}_FLAGS_SANITIZE
       "-O1 -g1 -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all -fno-omit-frame-pointer")
+  set(CMAKE_${language}_FLAGS_RACES "-O0 -g1 -fsanitize=thread")
 endforeach()
 if(NIMBUS_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)

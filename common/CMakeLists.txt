@@ -6,6 +6,9 @@ nimbus_library(common_base
 nimbus_library(common_json SOURCES base/json.cc base/json_fwd.h USES common_base)
 nimbus_library(common_html SOURCES base/html.cc USES common_base)
 nimbus_library(common_inflater SOURCES base/inflater.cc USES common_base PACKAGES zlib)
+# The shared libarchive would bring libxml2 and 33 MB of ICU into every sandbox, for formats that we don't read.
+find_library(LIBARCHIVE_STATIC libarchive.a REQUIRED)
+nimbus_library(common_archive SOURCES io/libarchive.h USES common_base ${LIBARCHIVE_STATIC} PACKAGES libzstd libacl)
 nimbus_library(common_metrics SOURCES base/metrics.cc PACKAGES prometheus-cpp-core)
 
 nimbus_library(common_stream SOURCES io/buffer.cc io/stream.h USES common_base)
@@ -17,11 +20,12 @@ nimbus_library(common_http
   SOURCES http/http1.h http/http1_client.cc http/http1_parser.cc http/http1_response_parser.cc
           http/http1_server.cc http/http1_writer.cc http/server.cc
   USES common_http_message common_loop llhttp)
-nimbus_library(common_fetch SOURCES http/fetch.cc USES common_http common_tls)
+nimbus_library(common_http_client SOURCES http/client.cc http/endpoint.cc io/wire.cc USES common_http common_tls)
 nimbus_library(common_http2
   SOURCES http/http2.h http/http2_client.cc http/http2_server.cc http/http2_session.cc
   USES common_http PACKAGES libnghttp2)
 
 nimbus_library(common_testing SOURCES testing/http1_transcript.h testing/random_inputs.h USES common_http)
 nimbus_test(common_test
-  SOURCES base/values_test.cc http/http1_parser_test.cc io/loop_test.cc USES common_json common_testing)
+  SOURCES base/values_test.cc http/client_test.cc http/http1_parser_test.cc io/files_test.cc io/loop_test.cc
+  USES common_http_client common_json common_testing)

@@ -1,15 +1,16 @@
 # Its time goes to the libraries that it calls, so optimising it further would only slow the build.
-add_compile_options($<$<CONFIG:Release>:-O1>)
+add_compile_options($<$<CONFIG:Release>:-O1> $<$<CONFIG:Sanitize>:-O0>)
 
 nimbus_library(plane_decisions
-  SOURCES decisions/health.h decisions/routing.cc decisions/settings.cc decisions/sizing.cc USES proto_namespace)
+  SOURCES decisions/health.h decisions/routing.cc decisions/settings.cc decisions/shares.h decisions/sizing.cc
+  USES proto_namespace)
 add_subdirectory(providers)
 
-nimbus_library(plane_workers SOURCES core/workers.cc USES Threads::Threads)
+nimbus_library(plane_workers SOURCES core/periodic.cc core/workers.cc USES common_base)
 nimbus_library(plane_keyring SOURCES sandbox/keyring.cc USES common_base)
 nimbus_library(plane_sandbox
   SOURCES sandbox/daemon_client.cc sandbox/link.cc sandbox/proxy_client.cc
-  USES plane_keyring plane_provider common_fetch)
+  USES plane_keyring plane_provider common_http_client)
 nimbus_binary(nimbus-probe SOURCES conformance/probe_main.cc USES common_fd)
 nimbus_library(plane_conformance
   SOURCES conformance/checks.h conformance/lab.cc conformance/life_checks.cc conformance/origins.cc
@@ -25,16 +26,18 @@ foreach(scenario IN LISTS scenarios)
   configure_file(${scenario} ${CMAKE_BINARY_DIR}/share/nimbus/scenarios/${name} COPYONLY)
 endforeach()
 nimbus_library(plane_store
-  SOURCES store/changes.cc store/claims.cc store/encoding.cc store/postgres.cc store/postgres_connection.cc
-          store/sandboxes.cc store/schema.cc store/sqlite.cc store/store.cc
+  SOURCES store/ballast.cc store/changes.cc store/claims.cc store/encoding.cc store/libpq.cc store/postgres.cc
+          store/postgres_connection.cc store/sandboxes.cc store/schema.cc store/sqlite.cc store/store.cc
           store/records.h store/sql.h store/statements.h
   USES plane_decisions plane_provider proto_api Threads::Threads PACKAGES libpq sqlite3)
 nimbus_library(plane_check_queue
   SOURCES store/embedded_queue.cc store/redis_queue.cc store/check_queue.h USES common_base PACKAGES hiredis)
 nimbus_library(plane_core
-  SOURCES core/api_keys.cc core/checks.cc core/enforcer.cc core/fleet.cc core/lifecycle.cc core/monitor.cc
-          core/namespaces.cc core/passes.cc core/recorder.cc core/verdicts.cc core/activity.h core/id_set.h core/plane.h
-  USES plane_check_queue plane_sandbox plane_store plane_workers proto_audit)
+  SOURCES core/api_keys.cc core/checks.cc core/claimant.cc core/enforcer.cc core/fleet.cc core/ledger.cc
+          core/lifecycle.cc core/lifecycle_removal.cc core/lifecycle_start.cc core/links.cc core/monitor.cc
+          core/namespaces.cc core/passes.cc core/recorder.cc core/room.cc core/runtime.cc core/transitions.cc
+          core/verdicts.cc core/watches.cc core/activity.h core/id_set.h core/plane.h
+  USES plane_check_queue plane_sandbox plane_store plane_workers)
 
 nimbus_library(plane_api
   SOURCES api/admin_routes.cc api/e2b_options.cc api/e2b_routes.cc api/front.cc api/gateway.cc api/metrics.cc
@@ -44,10 +47,14 @@ nimbus_library(plane_api
 nimbus_library(plane_server SOURCES conformance/schedule.cc server.cc USES plane_api plane_conformance)
 
 nimbus_test(controlplane_test
-  SOURCES sandbox/keyring_test.cc core/workers_test.cc api/e2b_options_test.cc api/preview_test.cc core/verdicts_test.cc
-          providers/images/reference_test.cc
+  SOURCES sandbox/keyring_test.cc core/workers_test.cc api/e2b_options_test.cc api/preview_test.cc
+          core/transitions_test.cc providers/images/reference_test.cc
   USES plane_api plane_local egress_check)
 nimbus_test(decisions_test SOURCES decisions/decisions_test.cc simulator/simulation_test.cc USES plane_simulator)
+nimbus_library(plane_schedules
+  SOURCES schedules/fakes.cc schedules/schedule.cc schedules/scheduler.cc schedules/world.cc USES plane_core)
+set_target_properties(plane_schedules PROPERTIES EXCLUDE_FROM_ALL TRUE)
+nimbus_test(schedules_test SOURCES schedules/schedule_test.cc USES plane_schedules)
 # tests/pools runs it again, with Postgres and Redis.
 nimbus_test(store_test SOURCES store/store_test.cc USES plane_check_queue plane_store common_testing)
 

@@ -17,13 +17,16 @@
 #include "controlplane/conformance/schedule.h"
 #include "controlplane/core/api_keys.h"
 #include "controlplane/core/monitor.h"
+#include "controlplane/core/periodic.h"
 #include "controlplane/providers/provider_spec.h"
 
 namespace nimbus {
 namespace {
 
 constexpr Duration kShutdownTime = std::chrono::seconds(10);
-constexpr size_t kMaxConnections = 16384;
+constexpr size_t kMaxConnections = 65536;
+constexpr Duration kUpkeepInterval = std::chrono::seconds(1);
+constexpr Duration kWatchPollInterval{50};
 
 // With another key the server could reach no running sandbox and read no secret.
 Result<Keyring> LoadKeys(Store& store, const std::string& path) {
@@ -90,20 +93,34 @@ Result<Openssl<SSL_CTX>> LoadTls(const ServerOptions& options) {
   return context;
 }
 
-// A relayed request takes two descriptors, and the workers need theirs whatever clients do.
-size_t ConnectionLimit() {
+size_t RaiseDescriptorLimit() {
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = files.rlim_max;
   setrlimit(RLIMIT_NOFILE, &files);
-  return std::min<size_t>(kMaxConnections, files.rlim_max / 4);
+  return files.rlim_max;
 }
 
-void ServeUntilSignal(Loop& loop, Front& front, Monitor& monitor) {
+// Each has a thread of its own, so that above all the renewal of leases waits for nothing else.
+std::vector<std::jthread> StartUpkeep(Plane& plane, Monitor& monitor) {
+  std::vector<std::jthread> threads;
+  threads.push_back(Repeat(kUpkeepInterval, [&] { return plane.ledger.RenewLeases(); }));
+  threads.push_back(Repeat(kUpkeepInterval, [&] { return plane.activity.Flush(); }));
+  threads.push_back(Repeat(kUpkeepInterval, [&] { return plane.room.Look(); }));
+  threads.push_back(Repeat(kLoopInterval, [&] { return monitor.TendSandboxes(); }));
+  threads.push_back(Repeat(kLoopInterval, [&] { return monitor.DispatchChecks(); }));
+  threads.push_back(Repeat(kWatchPollInterval, [&] {
+    plane.ledger.PollWatches();
+    return Result<>();
+  }));
+  return threads;
+}
+
+void ServeUntilSignal(Loop& loop, Front& front, Plane& plane, Monitor& monitor) {
   int ticks = 0;
   constexpr Duration kTick{20};
   Timer drain(loop, [&] {
-    if (front.idle() && monitor.idle()) return loop.Stop();
+    if (front.idle() && plane.lifecycle.idle()) return loop.Stop();
     if (kTick * ++ticks < kShutdownTime) return;
     log::Warning("leaving unfinished work to the next start");
     std::_Exit(0);
@@ -147,19 +164,29 @@ Result<> RunServer(const ServerOptions& options) {
     log::Warning("keys and secrets will cross the network in the clear; give --tls-cert and --tls-key");
   }
 
-  Plane plane(*store, *checks, keys, std::move(providers), options.audit_limit);
+  // Clients get half of the descriptors, and their streams to sandboxes less than a quarter more. An eighth
+  // is for the two connections of each kept link, and the rest for the workers.
+  const size_t descriptors = RaiseDescriptorLimit();
+  const size_t max_connections = std::min(kMaxConnections, descriptors / 2);
+  Loop loop;  // Before any worker could use up the descriptors.
+  Runtime runtime;
+  Plane plane(
+      runtime, *store, *checks, keys, std::move(providers),
+      {.audit_limit = options.audit_limit,
+       .max_kept_links = std::min(kMaxConnections, descriptors / 16),
+       .room = {data_dir, options.provider.disk_reserve, options.database.empty(), options.audit_total}});
   TRY(WarnOfStrandedSandboxes(*store, plane.fleet));
   PlaneMetrics metrics;
   Monitor monitor(plane, options.retention);
+  const std::vector<std::jthread> upkeep = StartUpkeep(plane, monitor);
   const conformance::Schedule schedule(plane.fleet, data_dir, options.conformance_interval);
-  Loop loop;
-  Front front(
-      loop, [&](const http::RequestHead& head) { return Admit(plane, site, metrics, head); },
-      [&](const std::set<Pass>& passes) { return FindRevoked(*store, passes); },
-      [&](const std::string& route, int status, Duration taken) {
-        metrics.ObserveRequest(route, status, taken);
-      });
-  http::Server::Options http_options{.max_connections = ConnectionLimit()};
+  Front front(loop,
+              {.is_urgent = IsUrgent,
+               .admit = [&](const http::RequestHead& head) { return Admit(plane, site, metrics, head); },
+               .recheck = [&](const std::set<Pass>& passes) { return FindRevoked(*store, passes); },
+               .observe = std::bind_front(&PlaneMetrics::ObserveRequest, &metrics)},
+              max_connections);
+  http::Server::Options http_options{.max_connections = max_connections};
   if (tls) {
     http_options.wrap = [&](std::unique_ptr<Stream> plain) {
       return TlsStream::Accept(loop, std::move(plain), tls.get());
@@ -167,7 +194,7 @@ Result<> RunServer(const ServerOptions& options) {
   }
   const http::Server server(loop, std::move(listener), front, std::move(http_options));
   log::Info("listening on {}", bound ? fmt::format("{}://{}", scheme, bound->ToString()) : options.listen);
-  ServeUntilSignal(loop, front, monitor);
+  ServeUntilSignal(loop, front, plane, monitor);
   // Checks may still be waiting for silent sandboxes. They hold nothing that the next one does not make up
   // for.
   std::_Exit(0);

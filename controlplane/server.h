@@ -21,6 +21,7 @@ struct ServerOptions {
   Duration retention{};
   std::optional<Duration> conformance_interval;
   uint64_t audit_limit = 0;  // In bytes, for each sandbox.
+  std::optional<uint64_t> audit_total;
 };
 
 // Returns only if it cannot start. SIGTERM and SIGINT end the process, and sandboxes go on without it.

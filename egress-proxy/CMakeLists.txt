@@ -3,7 +3,7 @@ nimbus_library(egress_limits SOURCES limits.h)
 # Decisions and parsers. None of these does I/O.
 nimbus_library(egress_judge
   SOURCES judge/address_guard.cc judge/body_check.cc judge/destination.cc judge/git_fetch.cc judge/judge.cc
-          judge/method_override.cc judge/read_budget.h
+          judge/method_override.cc judge/allowance.h judge/read_budget.h
   USES egress_limits common_inflater proto_audit proto_policy)
 nimbus_library(egress_check SOURCES analysis/check.cc USES egress_judge)
 nimbus_library(egress_inspect
@@ -31,7 +31,8 @@ nimbus_library(egress_relay
           relay/record_lookup.cc relay/session.cc relay/tunnel.cc
   USES egress_audit egress_inspect egress_keys egress_origins common_metrics)
 
-nimbus_binary(egress-proxy SOURCES admin.cc main.cc policy_source.cc serve.cc USES egress_relay proto_namespace)
+nimbus_binary(egress-proxy
+  SOURCES admin.cc main.cc policy_source.cc serve.cc throttle.cc USES egress_relay proto_namespace)
 
 nimbus_test(egress_test
   SOURCES credentials/masker_test.cc credentials/response_filter_test.cc intercept/authority_test.cc

@@ -17,23 +17,36 @@ std::unique_ptr<http::Receiver> ReplyError(http::Responder& responder, const Err
   return ReplyText(responder, http::StatusFor(error.kind), error.message);
 }
 
-http::Server::Options ServerOptions(Loop& loop, Proxy& proxy, bool tls) {
-  http::Server::Options options{.max_connections = 64};
-  if (tls) {
-    options.wrap = [&loop, &proxy](std::unique_ptr<Stream> stream) {
-      return proxy.interceptor().AcceptAdmin(loop, std::move(stream));
-    };
-  }
-  return options;
+http::Server::Options ServerOptions(Loop& loop, Proxy& proxy, bool tls, Throttle* throttle) {
+  const auto wrap = [&loop, &proxy, tls,
+                     throttle](std::unique_ptr<Socket> socket) -> std::unique_ptr<Stream> {
+    if (throttle != nullptr) throttle->WakeFor(socket->fd());
+    if (!tls) return socket;
+    return proxy.interceptor().AcceptAdmin(loop, std::move(socket));
+  };
+  return {.max_connections = 64, .wrap = wrap};
 }
 
 }  // namespace
 
-Admin::Admin(Loop& loop, Fd listening, Proxy& proxy, AuditLog& audit, SignedPolicy* control)
+Admin::Admin(Loop& loop, Fd listening, Proxy& proxy, AuditLog& audit, SignedPolicy* control,
+             Throttle* throttle)
     : proxy_(proxy),
       audit_(audit),
       control_(control),
-      server_(loop, std::move(listening), *this, ServerOptions(loop, proxy, control != nullptr)) {}
+      server_(loop, std::move(listening), *this, ServerOptions(loop, proxy, control != nullptr, throttle)) {
+  if (throttle != nullptr) throttle->Unless([this] { return !server_.idle(); });
+}
+
+void Admin::TakePolicy(const Result<std::string>& body, http::Responder& responder) {
+  const Result<> accepted = body ? control_->Accept(*body) : Failure(body.error());
+  if (accepted) {
+    http::Reply(responder, 204, "", "");
+    return;
+  }
+  proxy_.metrics().CountFailedReload();
+  ReplyError(responder, accepted.error());
+}
 
 std::unique_ptr<http::Receiver> Admin::OnRequest(http::RequestHead&& head, http::Responder& responder) {
   if (control_ != nullptr && !control_->IsControlPlane(http::BearerToken(head.headers))) {
@@ -45,18 +58,16 @@ std::unique_ptr<http::Receiver> Admin::OnRequest(http::RequestHead&& head, http:
     return http::Reply(responder, 200, kMetricsContentType, proxy_.RenderMetrics());
   if (control_ != nullptr && route == "PUT /v1/policy") {
     return http::ReadBody(
-        head, responder, 2 * kMaxDocumentBytes, [this, &responder](Result<std::string> body) {
-          const Result<> accepted = body ? control_->Accept(*body) : Failure(body.error());
-          if (!accepted) proxy_.metrics().CountFailedReload();
-          accepted ? http::Reply(responder, 204, "", "") : ReplyError(responder, accepted.error());
-        });
+        head, responder, 2 * kMaxDocumentBytes,
+        [this, &responder](const Result<std::string>& body) { TakePolicy(body, responder); });
   }
   if (control_ != nullptr && route == "GET /v1/audit") {
     const auto offset = ParseInteger<uint64_t>(http::QueryParameter(head.query(), "offset").value_or(""));
     if (!offset) return ReplyText(responder, 400, "offset must be a number of bytes");
     const Result<std::string> lines = audit_.Drain(*offset);
-    return lines ? http::Reply(responder, 200, "application/jsonl", *lines)
-                 : ReplyError(responder, lines.error());
+    if (!lines) return ReplyError(responder, lines.error());
+    return http::Reply(responder, 200, "application/jsonl", *lines,
+                       {{kPolicyVersionHeader, std::to_string(proxy_.policy_version())}});
   }
   if (control_ != nullptr && route == "POST /v1/close") {
     proxy_.Close(AuditLog::Ending::kSandboxEnded);

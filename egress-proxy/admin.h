@@ -2,6 +2,7 @@
 
 #include "common/http/server.h"
 #include "egress-proxy/policy_source.h"
+#include "egress-proxy/throttle.h"
 
 namespace nimbus::egress {
 
@@ -9,11 +10,12 @@ namespace nimbus::egress {
 // control plane the listener is TLS, needs a token, and also takes policies and gives out audit records.
 class Admin final : http::Service {
  public:
-  // `control` is null without a control plane.
-  Admin(Loop& loop, Fd listening, Proxy& proxy, AuditLog& audit, SignedPolicy* control);
+  // `control` is null without a control plane, and `throttle` without a CPU limit.
+  Admin(Loop& loop, Fd listening, Proxy& proxy, AuditLog& audit, SignedPolicy* control, Throttle* throttle);
 
  private:
   std::unique_ptr<http::Receiver> OnRequest(http::RequestHead&& head, http::Responder& responder) override;
+  void TakePolicy(const Result<std::string>& body, http::Responder& responder);
 
   Proxy& proxy_;
   AuditLog& audit_;

@@ -20,12 +20,16 @@ inline constexpr size_t kMaxUnreadHintBytes = 512 << 10;  // Informational heads
 inline constexpr size_t kMaxSealsPerRequest = 16;
 inline constexpr size_t kMaxDecodedMessageBytes = 4 << 20;  // As gRPC's own clients allow.
 inline constexpr size_t kCompressedHoldBytes = 256 << 10;   // Four times the longest spelling of a secret.
-inline constexpr size_t kMaxSpoolBytes = 64 << 20;
 inline constexpr size_t kLongestRefusedPath = 2048;  // In its record. A refusal costs a workload nothing.
 
 // The other limits multiply to gigabytes, and the proxy is outside its sandbox's own.
 inline constexpr size_t kMaxHeapBytes = 512 << 20;
 inline constexpr std::chrono::milliseconds kHeapCheckInterval{100};
+
+// With --cpu-limit: how far it may get ahead of that, and the refusals beyond which a flood is slowed.
+inline constexpr double kCpuBurstSeconds = 1;
+inline constexpr double kRefusalsPerSecond = 200;
+inline constexpr double kRefusalBurst = 5000;
 
 inline constexpr size_t kCachedNames = 16384;
 inline constexpr size_t kCachedLeaves = 512;

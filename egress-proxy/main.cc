@@ -65,6 +65,9 @@ void AddServeFlags(CLI::App& command, ServeOptions& options) {
                   ->needs(sandbox)
                   ->excludes(policy);
   add("--run-as", options.run_as, "UID", "Give up root for this user and group")->needs(key);
+  add("--cpu-limit", options.cpu_limit, "MILLICORES",
+      "Use at most this much CPU, and slow a flood of refusals")
+      ->check(CLI::PositiveNumber.description(""));
   add("--mark", options.mark, "N", "Put this mark on the proxy's own packets; needs CAP_NET_ADMIN");
   add("--resolv-conf", options.resolv_conf, "FILE", "Take the name servers from here, and ignore /etc/hosts")
       ->check(CLI::ExistingFile.description(""));

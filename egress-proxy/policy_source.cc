@@ -37,10 +37,11 @@ Result<> SignedPolicy::Restore() {
 
 Result<> SignedPolicy::Accept(const std::string& envelope) {
   if (Sha256(envelope) != digest_) TRY(Within("cannot accept the policy", Enforce(envelope)));
-  Result<> kept = WriteFile(path_, envelope, 0600);
-  // A restart must find no policy rather than an older one.
-  if (!kept) unlink(path_.c_str());
-  return kept;
+  const Result<> kept = WriteFile(path_, envelope, 0600);
+  if (kept) return {};
+  // It is in force all the same. A restart must find no policy rather than an older one.
+  log::Warning("{}", kept.error().message);
+  return RemoveTree(path_);
 }
 
 Result<> SignedPolicy::Enforce(const std::string& envelope) {

@@ -132,9 +132,14 @@ Result<> Serve(ServeOptions options) {
     TRY(FilePolicy::Enforce(*std::exchange(first_policy, std::nullopt), state, proxy));
     reload = [&] { Reload(options, state, proxy, *audit); };
   }
+  std::optional<Throttle> throttle;
+  if (options.cpu_limit) throttle.emplace(loop, *audit, *options.cpu_limit);
+  if (throttle && admin_socket) throttle->WakeFor(admin_socket.get());
   std::optional<Admin> admin;
-  if (admin_socket)
-    admin.emplace(loop, std::move(admin_socket), proxy, *audit, control ? &*control : nullptr);
+  if (admin_socket) {
+    admin.emplace(loop, std::move(admin_socket), proxy, *audit, control ? &*control : nullptr,
+                  throttle ? &*throttle : nullptr);
+  }
   if (options.ready_fd) TRY(WriteAll(Fd(*options.ready_fd).get(), "\n"));
   malloc_trim(0);
 

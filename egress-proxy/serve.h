@@ -21,6 +21,7 @@ struct ServeOptions {
   std::string control_key;
   std::optional<unsigned> run_as;
   std::optional<int> ready_fd;
+  std::optional<uint64_t> cpu_limit;  // In millicores.
   uint32_t mark = 0;
   std::string resolv_conf;
   NetworkFlags network;

@@ -14,6 +14,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} cannot reach its database, and answers 503."
+      - alert: NimbusDiskShort
+        expr: nimbus_disk_short == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The data folder of {{ $labels.instance }} has less free space than its reserve."
       - alert: NimbusRequestsFailing
         expr: >
           sum by (route) (rate(nimbus_requests_total{status=~"500|503|504"}[5m]))

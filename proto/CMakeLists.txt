@@ -3,7 +3,7 @@ nimbus_library(proto_workload SOURCES namespace/workload.cc USES proto_reader)
 nimbus_library(proto_host SOURCES policy/host.cc USES common_base PACKAGES libidn2 libpsl)
 nimbus_library(proto_policy SOURCES policy/policy.cc policy/seal.cc USES proto_host proto_reader common_http_message)
 nimbus_library(proto_namespace
-  SOURCES reader/document.cc namespace/namespace.cc USES proto_policy proto_workload PACKAGES yaml-cpp)
+  SOURCES reader/document.cc reader/yaml.cc namespace/namespace.cc USES proto_policy proto_workload PACKAGES yaml-cpp)
 nimbus_library(proto_policy_file SOURCES namespace/policy_file.cc USES proto_namespace)
 nimbus_library(proto_proxy SOURCES proxy/network_flags.cc proxy/proxy_control.cc USES proto_policy)
 nimbus_library(proto_audit SOURCES audit/reason.cc audit/record.h)

@@ -30,6 +30,11 @@ paths:
                   providers: {type: array, items: {$ref: "#/components/schemas/Provider"}}
                   sandboxes: {description: Claimed ones by state, type: object, additionalProperties: {type: integer}}
                   checkQueue: {type: string, examples: [redis, embedded]}
+                  disk:
+                    description: Of the data folder of the replica that answers
+                    type: object
+                    required: [freeBytes, reserveBytes, short]
+                    properties: {freeBytes: {type: integer}, reserveBytes: {type: integer}, short: {type: boolean}}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/changes:

@@ -11,6 +11,7 @@ paths:
   /health:
     get:
       summary: Whether sandboxd answers, whatever state the workload is in
+      description: The header Nimbus-Records-Mark is a number that rises with each event and each byte of a service's log.
       responses: &no_content
         "204": {description: Done}
         default: &error {$ref: "#/components/responses/Error"}

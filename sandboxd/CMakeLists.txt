@@ -11,12 +11,10 @@ nimbus_library(sandboxd_supervision
   USES sandboxd_process common_http)
 nimbus_library(sandboxd_decoders SOURCES files/multipart.cc USES common_inflater)
 
-# The shared libarchive would bring libxml2 and 33 MB of ICU into every sandbox, for formats that we don't read.
-find_library(LIBARCHIVE_STATIC libarchive.a REQUIRED)
 nimbus_library(sandboxd_files
   SOURCES files/errand.cc files/operations.cc files/pack.cc files/unpack.cc files/upload.cc files/watcher.cc
-          files/watchers.cc files/archive.h files/libarchive.h
-  USES sandboxd_process ${LIBARCHIVE_STATIC} PACKAGES libzstd libacl)
+          files/watchers.cc files/archive.h
+  USES sandboxd_process common_archive)
 
 nimbus_library(sandboxd_trust SOURCES trust.cc trust_formats.cc USES proto_workload PACKAGES libmd)
 nimbus_library(sandboxd_api

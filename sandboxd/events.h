@@ -18,6 +18,8 @@ class EventLog {
   // The oldest event kept whose number is above `seq`, or null.
   const daemon::Event* After(uint64_t seq) const;
 
+  uint64_t last_seq() const { return last_seq_; }
+
   // No more will come.
   void Close();
   bool closed() const { return closed_; }

@@ -27,8 +27,9 @@ The first process of a Nimbus sandbox. It runs nothing until POST /init.
 )";
 
 constexpr size_t kMaxConnections = 4096;
-// For the last events and output to reach those who follow them.
-constexpr Duration kFarewell{100};
+// It ends once the last events and output have reached all who follow them, but not later for one who stalls.
+constexpr Duration kLongestFarewell = std::chrono::seconds(2);
+constexpr Duration kFarewellPoll{2};
 
 using Flags = std::map<std::string_view, std::string_view>;
 
@@ -91,9 +92,14 @@ Result<> Serve(std::span<char*> arguments) {
   const SignalWatch interrupt(loop, SIGINT, [&] { sandbox.Shutdown(); });
   Router router(sandbox, token_sha256);
   const http::Server server(loop, std::move(listener), router, {.max_connections = kMaxConnections});
-  Timer farewell(loop, [&] { loop.Stop(); });
+  Timer give_up(loop, [&] { loop.Stop(); });
+  Timer farewell(loop, [&] {
+    if (server.idle()) loop.Stop();
+  });
   const Subscription end(loop, sandbox.events().changed(), [&] {
-    if (sandbox.events().closed()) farewell.Start(kFarewell);
+    if (!sandbox.events().closed() || farewell.running()) return;
+    farewell.Start(kFarewellPoll, kFarewellPoll);
+    give_up.Start(kLongestFarewell);
   });
   loop.Run();
   return {};

@@ -49,8 +49,9 @@ Result<ApiClient> ApiClient::FromEnvironment() {
   }
   ApiClient client;
   client.key_ = Secret(Trim(key));
-  TRY_ASSIGN(client.endpoint_,
+  TRY_ASSIGN(http::Endpoint endpoint,
              Within("cannot use NIMBUS_URL", ParseUrl(url ? url : fmt::format("http://{}", kDefaultListen))));
+  client.http_ = http::Client(std::move(endpoint));
   return client;
 }
 
@@ -63,20 +64,17 @@ http::RequestHead ApiClient::Head(std::string method, std::string target) const 
 Result<std::string> ApiClient::Call(std::string method, std::string target, const std::string& json,
                                     const std::function<void(const std::string&)>& on_progress) const {
   http::RequestHead head = Head(std::move(method), std::move(target));
-  if (head.method == "PUT") head.content_length = json.size();
   if (!json.empty()) head.headers.Add("Content-Type", "application/json");
   if (on_progress) head.headers.Add(api::kProgressHeader, "1");
-  std::string response;
-  Transfer transfer{.sink = [&](std::string_view data) { return response += data, Result<>(); },
-                    .on_head =
-                        [&](const http::ResponseHead& answer) {
-                          const std::optional<std::string_view> text =
-                              answer.headers.Get(api::kProgressHeader);
-                          if (text && on_progress) on_progress(std::string(*text));
-                        }};
-  if (!json.empty()) transfer.source = [rest = json]() mutable { return std::exchange(rest, ""); };
-  TRY(RunTransfer(endpoint_, std::move(head), transfer));
-  return response;
+  const auto on_head = [&](const http::ResponseHead& answer) {
+    const std::optional<std::string_view> text = answer.headers.Get(api::kProgressHeader);
+    if (text && on_progress) on_progress(std::string(*text));
+  };
+  TRY_ASSIGN(
+      http::Response response,
+      RunTransfer(http_,
+                  {.head = std::move(head), .body = json, .on_head = on_head, .max_kept_bytes = SIZE_MAX}));
+  return std::move(response.body);
 }
 
 Result<api::Sandbox> ApiClient::Get(const SandboxName& name) const {
@@ -90,7 +88,7 @@ Result<DaemonClient> ApiClient::Connect(const SandboxName& name) const {
     return Fail(Error::kConflict, "sandbox {}/{} has ended ({}): {}", name.name_space, name.key,
                 sandbox.termination_reason, sandbox.termination_message);
   }
-  return DaemonClient(endpoint_,
+  return DaemonClient(http_,
                       {{api::kSandboxIdHeader, sandbox.id}, {daemon::kTokenHeader, sandbox.access_token}});
 }
 

@@ -34,11 +34,11 @@ class ApiClient {
   // The sandbox's sandboxd, through the gateway. Fails if the sandbox is not running.
   Result<DaemonClient> Connect(const SandboxName& name) const;
 
-  const http::Endpoint& endpoint() const { return endpoint_; }
+  const http::Client& http() const { return http_; }
   http::RequestHead Head(std::string method, std::string target) const;
 
  private:
-  http::Endpoint endpoint_;
+  http::Client http_;
   Secret key_;
 };
 

@@ -52,14 +52,14 @@ bool IsWrittenInPlace(const std::string& path) {
 
 // `at_end` can still break the request off, which leaves the sandbox's files as they were.
 Result<> Upload(int fd, const Remote& remote, const std::function<Result<>()>& at_end) {
-  const auto next = ReadFrom(fd);
+  const auto next = http::ReadFrom(fd);
   const auto source = [&]() -> Result<std::string> {
     TRY_ASSIGN(std::string piece, next());
     if (piece.empty()) TRY(at_end());
     remote.on_bytes(piece.size(), remote.head.content_length);
     return piece;
   };
-  TRY(RunTransfer(remote.endpoint, remote.head, {.source = source}));
+  TRY(RunTransfer(remote.client, {.head = remote.head, .source = source}));
   return {};
 }
 
@@ -70,10 +70,9 @@ Result<> Download(const Remote& remote, int fd, int cancel_fd = -1) {
     TRY(Within("cannot save the download", WriteAll(fd, data)));
     return {};
   };
-  TRY(RunTransfer(remote.endpoint, remote.head,
-                  {.sink = sink,
-                   .on_head = [&](const http::ResponseHead& head) { total = head.content_length; },
-                   .cancel_fd = cancel_fd}));
+  const auto on_head = [&](const http::ResponseHead& head) { total = head.content_length; };
+  TRY(RunTransfer(remote.client,
+                  {.head = remote.head, .on_head = on_head, .sink = sink, .cancel_fd = cancel_fd}));
   return {};
 }
 

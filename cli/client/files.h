@@ -11,7 +11,7 @@ namespace nimbus {
 
 // A request that takes or gives the bytes.
 struct Remote {
-  http::Endpoint endpoint;
+  http::Client client;
   http::RequestHead head;
   std::function<void(uint64_t more, std::optional<uint64_t> total)> on_bytes;
 };

@@ -9,7 +9,6 @@
 #include <thread>
 
 #include "cli/client/terminal.h"
-#include "cli/client/transfer.h"
 #include "common/base/crypto.h"
 #include "proto/daemon/connect.h"
 
@@ -18,7 +17,7 @@ namespace {
 
 constexpr Duration kCallTimeout = std::chrono::seconds(5);
 // A command may leave its input unread for as long as it likes.
-constexpr Duration kInputTimeout = std::chrono::hours(24 * 365);
+constexpr Duration kInputTimeout = http::kNoTimeout;
 constexpr Duration kTimeToObeySignal = std::chrono::seconds(5);
 constexpr size_t kMaxErrorBytes = 65536;
 
@@ -34,7 +33,7 @@ bool StdinIsEmpty() {
 void PumpInput(const DaemonClient& daemon, int pid, bool terminal) {
   std::signal(SIGTTIN, SIG_IGN);  // In the background, the input is at its end.
   std::thread([daemon, pid, terminal] {
-    const auto next = ReadFrom(STDIN_FILENO);
+    const auto next = http::ReadFrom(STDIN_FILENO);
     const auto send = [&](std::string_view bytes) {
       return daemon.Call("/process.Process/SendInput", daemon::EncodeSendInput(pid, bytes, terminal),
                          kInputTimeout);
@@ -84,9 +83,9 @@ class Printer {
   size_t most_at_once_ = SIZE_MAX;
 };
 
-class Session final : http::ResponseReceiver {
+class CommandStream final : http::ResponseReceiver {
  public:
-  Session(const DaemonClient& daemon, CommandRequest request)
+  CommandStream(const DaemonClient& daemon, CommandRequest request)
       : daemon_(daemon), request_(std::move(request)) {
     for (const int signal : {SIGINT, SIGTERM, SIGHUP})
       signals_.emplace_back(loop_, signal, [this, signal] { OnSignal(signal); });
@@ -106,7 +105,7 @@ class Session final : http::ResponseReceiver {
     if (request_.timeout) head.headers.Add("Connect-Timeout-Ms", std::to_string(request_.timeout->count()));
     if (!request_.user.empty())
       head.headers.Add("Authorization", "Basic " + EncodeBase64(request_.user + ":"));
-    call_ = http::Open(loop_, daemon_.endpoint(), std::move(head), *this);
+    call_ = http::Open(loop_, daemon_.http().endpoint(), std::move(head), *this);
     call_->Write(body);
     call_->End();
     loop_.Run();
@@ -219,7 +218,7 @@ class Session final : http::ResponseReceiver {
 
 Result<daemon::Exit> RunCommand(const DaemonClient& daemon, CommandRequest request) {
   request.start.open_stdin = !StdinIsEmpty();
-  return Session(daemon, std::move(request)).Run();
+  return CommandStream(daemon, std::move(request)).Run();
 }
 
 }  // namespace nimbus

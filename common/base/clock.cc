@@ -8,6 +8,10 @@ namespace nimbus {
 
 WallTime WallNow() { return std::chrono::time_point_cast<Duration>(std::chrono::system_clock::now()); }
 
+Duration Deadline::left() const {
+  return std::max(Duration(1), std::chrono::ceil<Duration>(end_ - std::chrono::steady_clock::now()));
+}
+
 std::string FormatTime(WallTime time) {
   const auto seconds = std::chrono::floor<std::chrono::seconds>(time);
   const time_t whole = seconds.time_since_epoch().count();

@@ -10,7 +10,7 @@ namespace {
 // The library's own builder takes repeated keys and any depth. The methods are its SAX interface.
 class Builder {
  public:
-  explicit Builder(Fractions fractions) : fractions_(fractions) {}
+  Builder(Fractions fractions, size_t max_values) : fractions_(fractions), max_values_(max_values) {}
 
   Json root;
   std::string problem;
@@ -54,11 +54,18 @@ class Builder {
 
   bool Add(Json value) {
     Next() = std::move(value);
-    return true;
+    return Count();
+  }
+
+  bool Count() {
+    return ++values_ <= max_values_ ||
+           Reject(fmt::format("the document has more than {} values", max_values_));
   }
 
   bool Open(Json container) {
-    Json& placed = Next() = std::move(container);
+    Json& placed = Next();
+    placed = std::move(container);
+    if (!Count()) return false;
     if (open_.size() == kMaxJsonDepth) return Reject(fmt::format("nested more than {} deep", kMaxJsonDepth));
     open_.push_back({&placed, ""});
     return true;
@@ -79,17 +86,19 @@ class Builder {
   }
 
   Fractions fractions_;
+  size_t max_values_;
+  size_t values_ = 0;
   std::vector<Level> open_;
 };
 
 }  // namespace
 
-Result<Json> ParseJson(std::string_view text, Fractions fractions) {
+Result<Json> ParseJson(std::string_view text, Fractions fractions, size_t max_values) {
   // The parser would take a NUL for the end, and ignore the rest.
   if (text.find('\0') != std::string_view::npos) {
     return Fail(Error::kInvalid, "it holds NUL bytes, as UTF-16 does; JSON must be UTF-8");
   }
-  Builder builder(fractions);
+  Builder builder(fractions, max_values);
   if (!Json::sax_parse(text, &builder)) return Failure(Error{std::move(builder.problem), Error::kInvalid});
   return std::move(builder.root);
 }

@@ -19,7 +19,8 @@ enum class Fractions { kAsNumbers, kAsWritten };
 
 // Parses untrusted JSON. Refuses a repeated key, by its path, and nesting beyond kMaxJsonDepth.
 // An error gives the position but never quotes the input, which may hold a secret.
-Result<Json> ParseJson(std::string_view text, Fractions fractions = Fractions::kAsNumbers);
+Result<Json> ParseJson(std::string_view text, Fractions fractions = Fractions::kAsNumbers,
+                       size_t max_values = SIZE_MAX);
 
 // Never throws: bytes that are not UTF-8 become U+FFFD.
 std::string DumpJson(const Json& value, int indent = -1);

@@ -49,6 +49,9 @@ class Responder : public Sender {
   // Any number of 1xx heads may come before the final one.
   virtual void SendHead(const ResponseHead& head) = 0;
 
+  // The client will send no more. It may be waiting for the answer, or gone, and only a write tells which.
+  virtual bool half_closed() const { return false; }
+
   // Inside OnRequest, takes over the HTTP/1 connection of a CONNECT. Null on HTTP/2.
   virtual std::unique_ptr<Stream> Hijack() { return nullptr; }
 };

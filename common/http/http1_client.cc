@@ -5,9 +5,9 @@
 namespace nimbus::http {
 namespace {
 
-class Connection final : public ClientConnection, Stream::Listener, Http1ResponseParser::Delegate {
+class Http1Client final : public ClientConnection, Stream::Listener, Http1ResponseParser::Delegate {
  public:
-  Connection(Loop& loop, std::unique_ptr<Stream> stream, ClientEvents events)
+  Http1Client(Loop& loop, std::unique_ptr<Stream> stream, ClientEvents events)
       : stream_(std::move(stream)), events_(std::move(events)), report_closed_(loop, [this] {
           if (events_.on_closed) events_.on_closed();
         }) {
@@ -15,7 +15,7 @@ class Connection final : public ClientConnection, Stream::Listener, Http1Respons
     stream_->Pause(false);
   }
 
-  ~Connection() override { Detach(); }
+  ~Http1Client() override { Detach(); }
 
   bool available() const override { return idle() && !closed_ && !feeding_; }
   bool idle() const override { return call_ == nullptr && !draining_; }
@@ -37,7 +37,7 @@ class Connection final : public ClientConnection, Stream::Listener, Http1Respons
 
  private:
   struct Request final : Call {
-    Request(Connection* owner, ResponseReceiver& listener) : connection(owner), receiver(listener) {}
+    Request(Http1Client* owner, ResponseReceiver& listener) : connection(owner), receiver(listener) {}
     ~Request() override { Cancel(); }
 
     void Write(std::string_view data) override {
@@ -59,7 +59,7 @@ class Connection final : public ClientConnection, Stream::Listener, Http1Respons
       connection->Close();
     }
 
-    Connection* connection;
+    Http1Client* connection;
     ResponseReceiver& receiver;
     bool wants_upgrade = false;
     bool ended = false;
@@ -169,7 +169,7 @@ class SoleCall final : public Call {
  public:
   SoleCall(Loop& loop, std::unique_ptr<Stream> stream, const RequestHead& head, ResponseReceiver& receiver)
       : loop_(loop),
-        connection_(std::make_unique<Connection>(loop, std::move(stream), ClientEvents())),
+        connection_(std::make_unique<Http1Client>(loop, std::move(stream), ClientEvents())),
         call_(connection_->Start(head, receiver)) {}
 
   ~SoleCall() override {
@@ -186,7 +186,7 @@ class SoleCall final : public Call {
 
  private:
   Loop& loop_;
-  std::unique_ptr<Connection> connection_;
+  std::unique_ptr<Http1Client> connection_;
   std::unique_ptr<Call> call_;
 };
 
@@ -194,7 +194,7 @@ class SoleCall final : public Call {
 
 std::unique_ptr<ClientConnection> ConnectHttp1(Loop& loop, std::unique_ptr<Stream> stream,
                                                ClientEvents events) {
-  return std::make_unique<Connection>(loop, std::move(stream), std::move(events));
+  return std::make_unique<Http1Client>(loop, std::move(stream), std::move(events));
 }
 
 std::unique_ptr<Call> CallOnce(Loop& loop, std::unique_ptr<Stream> stream, const RequestHead& head,

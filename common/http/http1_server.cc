@@ -14,16 +14,16 @@ constexpr Duration kLinger = 2s;
 // The rest of an answered request is read and dropped up to this size, to keep the connection.
 constexpr uint64_t kMaxDiscardedBody = 1 << 20;
 
-class Connection final : public ServerConnection, Stream::Listener, Http1Parser::Delegate {
+class Http1Server final : public ServerConnection, Stream::Listener, Http1Parser::Delegate {
  public:
-  Connection(Loop& loop, std::unique_ptr<Stream> stream, Service& service, std::function<void()> on_closed)
+  Http1Server(Loop& loop, std::unique_ptr<Stream> stream, Service& service, std::function<void()> on_closed)
       : loop_(loop), stream_(std::move(stream)), service_(service), on_closed_(std::move(on_closed)) {
     stream_->set_listener(this);
     stream_->Pause(false);
     timer_.Start(kIdleTimeout);
   }
 
-  ~Connection() override {
+  ~Http1Server() override {
     if (exchange_) exchange_->connection = nullptr;
   }
 
@@ -32,7 +32,7 @@ class Connection final : public ServerConnection, Stream::Listener, Http1Parser:
  private:
   // Outlives its connection's interest in it, and is then inert.
   struct Exchange final : Responder {
-    explicit Exchange(Connection* owner) : connection(owner) {}
+    explicit Exchange(Http1Server* owner) : connection(owner) {}
     ~Exchange() override { receiver.reset(); }
 
     void SendHead(const ResponseHead& head) override {
@@ -48,6 +48,7 @@ class Connection final : public ServerConnection, Stream::Listener, Http1Parser:
       if (connection != nullptr) connection->AbortResponse();
     }
     bool congested() const override { return connection != nullptr && connection->stream_->congested(); }
+    bool half_closed() const override { return connection != nullptr && connection->eof_; }
     void Pause(bool pause) override {
       paused = pause;
       if (connection != nullptr) connection->UpdateReading();
@@ -56,7 +57,7 @@ class Connection final : public ServerConnection, Stream::Listener, Http1Parser:
       return connection != nullptr ? connection->Hijack() : nullptr;
     }
 
-    Connection* connection;
+    Http1Server* connection;
     std::unique_ptr<Receiver> receiver;
     Http1Writer::Recipient recipient;
     bool discardable = false;
@@ -279,7 +280,7 @@ class Connection final : public ServerConnection, Stream::Listener, Http1Parser:
 
 std::unique_ptr<ServerConnection> ServeHttp1(Loop& loop, std::unique_ptr<Stream> stream, Service& service,
                                              std::function<void()> on_closed) {
-  return std::make_unique<Connection>(loop, std::move(stream), service, std::move(on_closed));
+  return std::make_unique<Http1Server>(loop, std::move(stream), service, std::move(on_closed));
 }
 
 }  // namespace nimbus::http

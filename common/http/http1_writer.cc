@@ -47,7 +47,7 @@ void Http1Writer::Frame(Framing framing, std::optional<uint64_t> length, std::st
   out += "\r\n";
 }
 
-void Http1Writer::WriteHead(Stream& stream, const RequestHead& head) {
+void Http1Writer::WriteHead(ByteSink& stream, const RequestHead& head) {
   std::string& out = Scratch();
   out.append(head.method).append(" ").append(head.target).append(" HTTP/1.1\r\n");
   AppendField(out, "Host", head.authority);
@@ -58,7 +58,7 @@ void Http1Writer::WriteHead(Stream& stream, const RequestHead& head) {
   stream.Write(out);
 }
 
-void Http1Writer::WriteHead(Stream& stream, const ResponseHead& head, const Recipient& recipient) {
+void Http1Writer::WriteHead(ByteSink& stream, const ResponseHead& head, const Recipient& recipient) {
   std::string& out = Scratch();
   out.append("HTTP/1.1 ").append(std::to_string(head.status)).append(" ");
   out.append(head.reason.empty() ? ReasonPhrase(head.status) : head.reason).append("\r\n");
@@ -86,7 +86,7 @@ void Http1Writer::WriteHead(Stream& stream, const ResponseHead& head, const Reci
   stream.Write(out);
 }
 
-void Http1Writer::WriteBody(Stream& stream, std::string_view data) {
+void Http1Writer::WriteBody(ByteSink& stream, std::string_view data) {
   if (data.empty() || framing_ == Framing::kNone) return;
   if (framing_ == Framing::kLength) {
     overran_ |= data.size() > remaining_;
@@ -103,7 +103,7 @@ void Http1Writer::WriteBody(Stream& stream, std::string_view data) {
   stream.Write("\r\n");
 }
 
-bool Http1Writer::End(Stream& stream, const Headers& trailers) {
+bool Http1Writer::End(ByteSink& stream, const Headers& trailers) {
   if (framing_ == Framing::kChunked) {
     std::string& out = Scratch().append("0\r\n");
     AppendFields(out, trailers);

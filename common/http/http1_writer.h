@@ -8,7 +8,7 @@ namespace nimbus::http {
 
 class Http1Writer {
  public:
-  void WriteHead(Stream& stream, const RequestHead& head);
+  void WriteHead(ByteSink& stream, const RequestHead& head);
 
   // What a response's framing depends on.
   struct Recipient {
@@ -17,13 +17,13 @@ class Http1Writer {
     bool wants_trailers = false;
     bool keep_alive = false;
   };
-  void WriteHead(Stream& stream, const ResponseHead& head, const Recipient& recipient);
+  void WriteHead(ByteSink& stream, const ResponseHead& head, const Recipient& recipient);
 
   // Bytes beyond the announced length are dropped, so they can't pass for another message.
-  void WriteBody(Stream& stream, std::string_view data);
+  void WriteBody(ByteSink& stream, std::string_view data);
 
   // False if the body was not as long as announced.
-  [[nodiscard]] bool End(Stream& stream, const Headers& trailers);
+  [[nodiscard]] bool End(ByteSink& stream, const Headers& trailers);
 
   // Whether only closing the connection can end the body.
   bool until_close() const { return framing_ == Framing::kUntilClose; }

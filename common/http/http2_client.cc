@@ -5,9 +5,9 @@
 namespace nimbus::http {
 namespace {
 
-class Connection final : public ClientConnection, Http2Session {
+class Http2Client final : public ClientConnection, Http2Session {
  public:
-  Connection(Loop& loop, std::unique_ptr<Stream> stream, std::string_view scheme, ClientEvents events)
+  Http2Client(Loop& loop, std::unique_ptr<Stream> stream, std::string_view scheme, ClientEvents events)
       : Http2Session(loop, std::move(stream), Role::kClient, std::move(events.on_closed)),
         scheme_(scheme),
         report_available_(loop, [this, report = std::move(events.on_available)] {
@@ -95,7 +95,7 @@ class Connection final : public ClientConnection, Http2Session {
 
 std::unique_ptr<ClientConnection> ConnectHttp2(Loop& loop, std::unique_ptr<Stream> stream,
                                                std::string_view scheme, ClientEvents events) {
-  return std::make_unique<Connection>(loop, std::move(stream), scheme, std::move(events));
+  return std::make_unique<Http2Client>(loop, std::move(stream), scheme, std::move(events));
 }
 
 }  // namespace nimbus::http

@@ -35,14 +35,14 @@ void JoinCookies(Headers& headers) {
   if (count > 1) headers.Set("cookie", joined);
 }
 
-class Connection final : public ServerConnection, Http2Session {
+class Http2Server final : public ServerConnection, Http2Session {
  public:
-  Connection(Loop& loop, std::unique_ptr<Stream> stream, Service& service, std::function<void()> on_closed)
+  Http2Server(Loop& loop, std::unique_ptr<Stream> stream, Service& service, std::function<void()> on_closed)
       : Http2Session(loop, std::move(stream), Role::kServer, std::move(on_closed)), service_(service) {
     idle_timer_.Start(kIdleTimeout);
   }
 
-  ~Connection() override {
+  ~Http2Server() override {
     for (const auto& exchange : exchanges_) std::exchange(exchange->channel, nullptr)->link = nullptr;
   }
 
@@ -50,7 +50,7 @@ class Connection final : public ServerConnection, Http2Session {
 
  private:
   struct Exchange final : Linked<Responder> {
-    explicit Exchange(Connection& owner) : connection(owner) {}
+    explicit Exchange(Http2Server& owner) : connection(owner) {}
     ~Exchange() override { owned_receiver.reset(); }
 
     void SendHead(const ResponseHead& head) override {
@@ -70,7 +70,7 @@ class Connection final : public ServerConnection, Http2Session {
       connection.OnLinkLost(*this);
     }
 
-    Connection& connection;
+    Http2Server& connection;
     std::list<std::unique_ptr<Exchange>>::iterator position;
     std::unique_ptr<Receiver> owned_receiver;
     bool head_request = false;
@@ -168,7 +168,7 @@ class Connection final : public ServerConnection, Http2Session {
 
 std::unique_ptr<ServerConnection> ServeHttp2(Loop& loop, std::unique_ptr<Stream> stream, Service& service,
                                              std::function<void()> on_closed) {
-  return std::make_unique<Connection>(loop, std::move(stream), service, std::move(on_closed));
+  return std::make_unique<Http2Server>(loop, std::move(stream), service, std::move(on_closed));
 }
 
 }  // namespace nimbus::http

@@ -53,6 +53,10 @@ Server::~Server() {
   loop_.DestroyRetired();
 }
 
+bool Server::idle() const {
+  return std::ranges::all_of(connections_, [](const auto& entry) { return entry.second->idle(); });
+}
+
 void Server::OnConnection(Fd fd) {
   if (connections_.size() >= options_.max_connections) {
     // The oldest, so that a newcomer has time to send its request.
@@ -64,8 +68,8 @@ void Server::OnConnection(Fd fd) {
     if (oldest == connections_.end()) return;
     connections_.erase(oldest);
   }
-  std::unique_ptr<Stream> stream = std::make_unique<Socket>(loop_, std::move(fd));
-  if (options_.wrap) stream = options_.wrap(std::move(stream));
+  auto socket = std::make_unique<Socket>(loop_, std::move(fd));
+  std::unique_ptr<Stream> stream = options_.wrap ? options_.wrap(std::move(socket)) : std::move(socket);
   const uint64_t id = next_id_++;
   connections_[id] = ServeHttp1(loop_, std::move(stream), service_,
                                 [this, id] { loop_.Retire(std::move(connections_.extract(id).mapped())); });
@@ -83,7 +87,11 @@ std::unique_ptr<Receiver> Reply(Responder& responder, int status, std::string_vi
 std::unique_ptr<Receiver> ReadBody(const RequestHead& head, Responder& responder, size_t limit,
                                    std::function<void(Result<std::string>)> on_body) {
   auto reader = std::make_unique<BodyReader>(limit, std::move(on_body));
-  head.content_length.value_or(0) > limit ? reader->Deliver(TooLarge(limit)) : Continue(head, responder);
+  if (head.content_length.value_or(0) > limit) {
+    reader->Deliver(TooLarge(limit));
+  } else {
+    Continue(head, responder);
+  }
   return reader;
 }
 

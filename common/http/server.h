@@ -17,11 +17,14 @@ class Server {
     // At the limit a newcomer takes the place of an idle connection, or is closed if there is none.
     size_t max_connections = 1024;
     // Puts TLS around each connection.
-    std::function<std::unique_ptr<Stream>(std::unique_ptr<Stream>)> wrap;
+    std::function<std::unique_ptr<Stream>(std::unique_ptr<Socket>)> wrap;
   };
 
   Server(Loop& loop, Fd listening, Service& service, Options options);
   ~Server();
+
+  // Whether every request has been answered, and the answer has gone to the kernel.
+  bool idle() const;
 
  private:
   void OnConnection(Fd fd);

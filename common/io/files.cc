@@ -1,11 +1,15 @@
 #include "common/io/files.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/stat.h>
 
 #include <cstdio>
 #include <cstdlib>
+#include <memory>
+
+#include "common/base/text.h"
 
 namespace nimbus {
 namespace {
@@ -34,6 +38,84 @@ Result<> FillAndRename(int fd, const std::string& from, const std::string& to, s
   return {};
 }
 
+Result<std::vector<std::string>> ListAt(int base, const std::string& folder, size_t most) {
+  Fd fd(openat(base, folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  const std::unique_ptr<DIR, int (*)(DIR*)> stream(fd ? fdopendir(fd.get()) : nullptr, closedir);
+  if (!stream) return FailErrno("cannot list {}", Printable(folder));
+  fd.Release();
+  std::vector<std::string> names;
+  while (names.size() < most) {
+    errno = 0;
+    const dirent* entry = readdir(stream.get());
+    if (entry == nullptr && errno != 0) return FailErrno("cannot list {}", Printable(folder));
+    if (entry == nullptr) break;
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") names.emplace_back(name);
+  }
+  return names;
+}
+
+// Empties a tree with one descriptor, however deep it is. So it comes back up through "..", and checks that
+// it has arrived where it was.
+class TreeEmptier {
+ public:
+  Result<> Run(const std::string& root) {
+    TRY(Descend(AT_FDCWD, root));
+    while (levels_.size() > 1 || !levels_[0].names.empty()) {
+      std::vector<std::string>& names = levels_.back().names;
+      if (names.empty()) {
+        TRY(AscendAndRemove());
+      } else if (unlinkat(here_.get(), names.back().c_str(), 0) == 0 || errno == ENOENT) {
+        names.pop_back();
+      } else if (errno == EISDIR) {
+        TRY(Descend(here_.get(), names.back()));
+      } else {
+        return FailErrno("{}", Printable(names.back()));
+      }
+    }
+    return {};
+  }
+
+ private:
+  struct Level {
+    dev_t device = 0;
+    ino_t inode = 0;
+    std::vector<std::string> names;  // That are left. The last is the one that we are in.
+  };
+
+  Result<Level> Enter(int base, const std::string& name) {
+    Fd folder(openat(base, name.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+    struct stat info {};
+    if (!folder || fstat(folder.get(), &info) != 0) return FailErrno("{}", Printable(name));
+    here_ = std::move(folder);
+    return Level{info.st_dev, info.st_ino};
+  }
+
+  Result<> Descend(int base, const std::string& name) {
+    TRY_ASSIGN(Level level, Enter(base, name));
+    if (!levels_.empty() && level.device != levels_[0].device)
+      return Fail(Error::kConflict, "{} is another file system", Printable(name));
+    TRY_ASSIGN(level.names, ListAt(here_.get(), ".", SIZE_MAX));
+    levels_.push_back(std::move(level));
+    return {};
+  }
+
+  Result<> AscendAndRemove() {
+    levels_.pop_back();
+    TRY_ASSIGN(const Level parent, Enter(here_.get(), ".."));
+    Level& expected = levels_.back();
+    if (parent.device != expected.device || parent.inode != expected.inode)
+      return Fail(Error::kConflict, "a folder in it was moved meanwhile");
+    if (unlinkat(here_.get(), expected.names.back().c_str(), AT_REMOVEDIR) != 0 && errno != ENOENT)
+      return FailErrno("{}", Printable(expected.names.back()));
+    expected.names.pop_back();
+    return {};
+  }
+
+  Fd here_;
+  std::vector<Level> levels_;
+};
+
 }  // namespace
 
 Result<Fd> OpenFile(const std::string& path, int flags, mode_t mode) {
@@ -42,14 +124,20 @@ Result<Fd> OpenFile(const std::string& path, int flags, mode_t mode) {
   return fd;
 }
 
+Result<size_t> ReadSome(int fd, std::span<char> space) {
+  while (true) {
+    const ssize_t count = read(fd, space.data(), space.size());
+    if (count >= 0) return count;
+    if (!MayRetry(fd, POLLIN)) return FailErrno("read");
+  }
+}
+
 Result<std::string> ReadAll(int fd, size_t limit) {
   std::string content;
   char chunk[16384];
   while (true) {
-    const ssize_t count = read(fd, chunk, sizeof chunk);
+    TRY_ASSIGN(const size_t count, ReadSome(fd, chunk));
     if (count == 0) return content;
-    if (count < 0 && MayRetry(fd, POLLIN)) continue;
-    if (count < 0) return FailErrno("read");
     content.append(chunk, count);
     if (content.size() > limit) return Fail(Error::kExhausted, "it is over the limit of {} bytes", limit);
   }
@@ -89,5 +177,26 @@ Result<> MakeDirectories(const std::string& path, mode_t mode) {
 }
 
 bool Exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
+Result<std::vector<std::string>> ListNames(const std::string& folder, size_t most) {
+  return ListAt(AT_FDCWD, folder, most);
+}
+
+Result<> RemoveTree(const std::string& path) {
+  const auto gone = [&] { return remove(path.c_str()) == 0 || errno == ENOENT || errno == ENOTDIR; };
+  if (gone()) return {};
+  const std::string failure = "cannot remove " + Printable(path);
+  if (errno != ENOTEMPTY) return FailErrno("{}", failure);
+  const Result<> emptied = TreeEmptier().Run(path);
+  if (gone()) return {};  // Even after a failure, which another remover may have caused.
+  if (!emptied) return Failure(emptied.error().Within(failure));
+  return FailErrno("{}", failure);
+}
+
+Result<Pipe> MakePipe() {
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0) return FailErrno("cannot make a pipe");
+  return Pipe{Fd(ends[0]), Fd(ends[1])};
+}
 
 }  // namespace nimbus

@@ -65,6 +65,7 @@ Loop::~Loop() {
 
 void Loop::Run() { uv_run(raw(), UV_RUN_DEFAULT); }
 void Loop::Stop() { uv_stop(raw()); }
+bool Loop::stopping() const { return raw()->stop_flag != 0; }
 Duration Loop::now() const { return Duration(uv_now(raw())); }
 uv_loop_s* Loop::raw() const { return &state_->loop; }
 
@@ -93,6 +94,7 @@ void Loop::EndTurn() {
     tasks_.clear();
     DestroyRetired();
   }
+  if (after_turn_) after_turn_();
 }
 
 Timer::Timer(Loop& loop, std::function<void()> on_time)

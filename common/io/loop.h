@@ -28,6 +28,7 @@ class Loop {
   // Runs until Stop. It can be run again afterwards.
   void Run();
   void Stop();
+  bool stopping() const;
 
   // Monotonic time, as of the start of this turn.
   Duration now() const;
@@ -44,6 +45,9 @@ class Loop {
   // Runs `work` on the loop's thread.
   void Post(std::function<void()> work);
 
+  // `hook` runs at the end of every turn, just before the loop waits.
+  void set_after_turn(std::function<void()> hook) { after_turn_ = std::move(hook); }
+
   uv_loop_s* raw() const;
 
  private:
@@ -53,6 +57,7 @@ class Loop {
   void EndTurn();
 
   std::unique_ptr<State> state_;
+  std::function<void()> after_turn_;
   std::vector<Task*> tasks_;
   std::vector<std::unique_ptr<void, void (*)(void*)>> retired_;
 };

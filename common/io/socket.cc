@@ -36,7 +36,11 @@ Result<NativeAddress> ToNative(const SocketAddress& address) {
   if (const auto* inet = std::get_if<IpPort>(&address)) {
     sockaddr_in6 v6{.sin6_family = AF_INET6, .sin6_port = htons(inet->port)};
     std::memcpy(&v6.sin6_addr, inet->ip.bytes().data(), sizeof v6.sin6_addr);
-    inet->ip.is_v4() ? store(sockaddr_in{AF_INET, htons(inet->port), {htonl(inet->ip.v4())}}) : store(v6);
+    if (inet->ip.is_v4()) {
+      store(sockaddr_in{AF_INET, htons(inet->port), {htonl(inet->ip.v4())}});
+    } else {
+      store(v6);
+    }
     return native;
   }
   sockaddr_un local{.sun_family = AF_UNIX};
@@ -61,17 +65,6 @@ void TuneTcp(int fd) {
   SetOption(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
 }
 
-Result<Fd> StartConnecting(const SocketAddress& address, uint32_t mark) {
-  TRY_ASSIGN(const NativeAddress native, ToNative(address));
-  Fd fd(socket(native.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  if (fd && native.storage.ss_family != AF_UNIX) TuneTcp(fd.get());
-  if (fd && mark != 0 && !SetMark(fd.get(), mark)) return FailErrno("cannot mark the connection");
-  if (!fd || (connect(fd.get(), native.get(), native.size) != 0 && errno != EINPROGRESS)) {
-    return FailErrno("cannot connect");
-  }
-  return fd;
-}
-
 Result<Fd> Bind(const SocketAddress& address, int type) {
   TRY_ASSIGN(const NativeAddress native, ToNative(address));
   Fd fd(socket(native.storage.ss_family, type | SOCK_CLOEXEC, 0));
@@ -88,6 +81,17 @@ Error NetworkError(std::string_view what, int number) {
 }
 
 }  // namespace
+
+Result<Fd> StartConnecting(const SocketAddress& address, uint32_t mark) {
+  TRY_ASSIGN(const NativeAddress native, ToNative(address));
+  Fd fd(socket(native.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (fd && native.storage.ss_family != AF_UNIX) TuneTcp(fd.get());
+  if (fd && mark != 0 && !SetMark(fd.get(), mark)) return FailErrno("cannot mark the connection");
+  if (!fd || (connect(fd.get(), native.get(), native.size) != 0 && errno != EINPROGRESS)) {
+    return FailErrno("cannot connect");
+  }
+  return fd;
+}
 
 Socket::Socket(Loop& loop, Fd connected)
     : fd_(std::move(connected)),

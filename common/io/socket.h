@@ -54,6 +54,9 @@ class Socket final : public Stream {
   bool shut_down_ = false;
 };
 
+// A non-blocking socket, which becomes writable once it has connected or failed to.
+Result<Fd> StartConnecting(const SocketAddress& address, uint32_t mark = 0);
+
 // A listening stream socket. A Unix socket replaces a stale file at its path.
 Result<Fd> Listen(const SocketAddress& address);
 Result<Fd> BindUdp(const IpPort& address);

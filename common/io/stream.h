@@ -6,8 +6,15 @@
 
 namespace nimbus {
 
+class ByteSink {
+ public:
+  virtual ~ByteSink() = default;
+
+  virtual void Write(std::string_view data) = 0;
+};
+
 // A two-way flow of bytes. No method calls the listener: events come only from the loop.
-class Stream {
+class Stream : public ByteSink {
  public:
   // A writer should stop once this much is queued, and go on at OnDrain.
   static constexpr size_t kHighWater = 128 * 1024;
@@ -29,13 +36,11 @@ class Stream {
     ~Listener() = default;
   };
 
-  virtual ~Stream() = default;
-
   // Must be set before the loop runs again. It may be changed inside a callback.
   void set_listener(Listener* listener) { listener_ = listener; }
 
   // Queues `data`. What is written in one turn leaves together at its end.
-  virtual void Write(std::string_view data) = 0;
+  void Write(std::string_view data) override = 0;
   virtual size_t queued() const = 0;
   bool congested() const { return queued() >= kHighWater; }
 

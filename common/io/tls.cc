@@ -24,15 +24,6 @@ Openssl<SSL_CTX> NewContext(const SSL_METHOD* method) {
   return context;
 }
 
-bool ExpectHost(SSL* ssl, const std::string& host) {
-  if (IpAddress::Parse(host)) return X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host.c_str()) == 1;
-  if (SSL_set_tlsext_host_name(ssl, host.c_str()) != 1 || SSL_set1_host(ssl, host.c_str()) != 1) return false;
-  // OpenSSL's wildcard stands for no underscore, where that of curl and of browsers does.
-  const auto [label, parent] = Cut(host, '.');
-  if (label.find('_') == std::string_view::npos || parent.find('.') == std::string_view::npos) return true;
-  return SSL_add1_host(ssl, fmt::format("*.{}", parent).c_str()) == 1;
-}
-
 }  // namespace
 
 void OpensslFree::operator()(BIO* bio) const { BIO_free(bio); }
@@ -77,6 +68,25 @@ Result<> TrustCertificates(SSL_CTX* context, std::string_view pem) {
   ERR_clear_error();
   if (count == 0) return Fail(Error::kInvalid, "it holds no PEM certificate");
   return {};
+}
+
+bool ExpectHost(SSL* ssl, const std::string& host) {
+  SSL_set_connect_state(ssl);
+  SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS | X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
+  if (IpAddress::Parse(host)) return X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host.c_str()) == 1;
+  if (SSL_set_tlsext_host_name(ssl, host.c_str()) != 1 || SSL_set1_host(ssl, host.c_str()) != 1) return false;
+  // OpenSSL's wildcard stands for no underscore, where that of curl and of browsers does.
+  const auto [label, parent] = Cut(host, '.');
+  if (label.find('_') == std::string_view::npos || parent.find('.') == std::string_view::npos) return true;
+  return SSL_add1_host(ssl, fmt::format("*.{}", parent).c_str()) == 1;
+}
+
+Error HandshakeError(const SSL* ssl) {
+  Error error = OpensslError("cannot complete the TLS handshake");
+  if (const long verdict = SSL_get_verify_result(ssl); verdict != X509_V_OK) {
+    error.message = fmt::format("cannot verify its certificate: {}", X509_verify_cert_error_string(verdict));
+  }
+  return error;
 }
 
 // OpenSSL reads from the bytes that just arrived and writes into the transport's queue. A memory BIO would
@@ -125,10 +135,7 @@ std::unique_ptr<TlsStream> TlsStream::Accept(Loop& loop, std::unique_ptr<Stream>
 std::unique_ptr<TlsStream> TlsStream::Connect(Loop& loop, std::unique_ptr<Stream> transport, SSL_CTX* context,
                                               const std::string& host) {
   std::unique_ptr<TlsStream> stream(new TlsStream(loop, std::move(transport), context));
-  SSL* ssl = stream->ssl();
-  SSL_set_connect_state(ssl);
-  SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS | X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
-  stream->write_failed_ = !ExpectHost(ssl, host);  // With no name to check, any certificate would do.
+  stream->write_failed_ = !ExpectHost(stream->ssl(), host);
   stream->advance_.Schedule();
   return stream;
 }
@@ -202,11 +209,7 @@ void TlsStream::Handshake() {
     return listener_->OnOpen();
   }
   if (SSL_get_error(ssl(), result) == SSL_ERROR_WANT_READ) return;
-  Error error = OpensslError("cannot complete the TLS handshake");
-  if (const long verdict = SSL_get_verify_result(ssl()); verdict != X509_V_OK) {
-    error.message = fmt::format("cannot verify its certificate: {}", X509_verify_cert_error_string(verdict));
-  }
-  OnError(error);
+  OnError(HandshakeError(ssl()));
 }
 
 void TlsStream::DeliverUnread() {
@@ -231,7 +234,7 @@ void TlsStream::Decrypt() {
 
 void TlsStream::OnData(std::string_view data) {
   input_ = data;
-  if (!open_) write_failed_ ? Advance() : Handshake();
+  if (!open_) Advance();
   if (open_) Decrypt();
   input_ = {};
 }

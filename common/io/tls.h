@@ -35,6 +35,11 @@ Openssl<SSL_CTX> NewClientContext();
 void TrustSystemRoots(SSL_CTX* context);
 Result<> TrustCertificates(SSL_CTX* context, std::string_view pem);
 
+// Makes `ssl` a client that takes only a certificate for `host`, a name or an address. After false it must
+// not be used, since any certificate would do.
+[[nodiscard]] bool ExpectHost(SSL* ssl, const std::string& host);
+Error HandshakeError(const SSL* ssl);
+
 // TLS over another stream.
 class TlsStream final : public Stream, private Stream::Listener {
  public:

@@ -32,13 +32,15 @@ Result<Reply> Status(const ApiCall& call) {
   TRY_ASSIGN(const std::vector<PoolRecord> pools, call.plane.store.ListPools(WallNow()));
   for (const PoolRecord& pool : pools) {
     TRY_ASSIGN(const Namespaces::Shared revision, call.plane.namespaces.Get(pool.revision_id));
-    Json& entry = json["pools"].emplace_back(DescribePool(*revision, pool));
+    Json& entry = json["pools"].emplace_back(DescribePool(revision->spec.warm_pool.value(), pool));
     entry["namespace"] = pool.name_space;
     entry["revision"] = revision->number;
   }
   const std::vector<Fleet::Report> reports = call.plane.fleet.Reports();
   for (size_t i = 0; i < reports.size(); ++i)
     json["providers"].push_back(DescribeProvider(call.plane.fleet.members()[i], reports[i]));
+  if (const Result<DiskSpace> disk = call.plane.room.Disk())
+    json["disk"] = {{"freeBytes", disk->free}, {"reserveBytes", disk->reserve}, {"short", disk->is_short()}};
   TRY_ASSIGN(SandboxCounts counts, call.plane.store.CountSandboxes());
   for (const api::State state : api::kLiveStates)
     json["sandboxes"][std::string(api::Name(state))] = counts.claimed[state];
@@ -135,17 +137,17 @@ Result<Reply> GetChange(const ApiCall& call) {
   return JsonReply(200, json);
 }
 
-constexpr Route kRoutes[] = {
+constexpr Route kAdminRoutes[] = {
     {"GET", "/v1/changes", ListChanges, Route::kReader},
     {"GET", "/v1/changes/{number}", GetChange, Route::kReader},
-    {"GET", "/v1/status", Status, Route::kAuditor},
+    {"GET", "/v1/status", Status, Route::kAuditor, Pace::kSlow},
     {"POST", "/v1/keys", CreateKey, Route::kAdmin},
     {"GET", "/v1/keys", ListKeys, Route::kAuditor},
-    {"DELETE", "/v1/keys/{id}", DeleteKey, Route::kAdmin},
+    {"DELETE", "/v1/keys/{id}", DeleteKey, Route::kAdmin, Pace::kUrgent},
 };
 
 }  // namespace
 
-std::span<const Route> AdminRoutes() { return kRoutes; }
+std::span<const Route> AdminRoutes() { return kAdminRoutes; }
 
 }  // namespace nimbus

@@ -19,7 +19,7 @@ auto ReadBody(const ApiCall& call, Read read) {
   return ReadJsonText(Trim(call.body).empty() ? "{}" : call.body, read);
 }
 
-Result<SandboxRecord> FindServing(const ApiCall& call) {
+Result<SandboxRecord> FindServingById(const ApiCall& call) {
   TRY_ASSIGN(SandboxRecord record, call.plane.store.GetSandbox(call.path[0]));
   if (record.warm() || !call.Sees(record.name_space))
     return Fail(Error::kNotFound, "sandbox {} was not found", Quoted(record.id));
@@ -29,7 +29,7 @@ Result<SandboxRecord> FindServing(const ApiCall& call) {
 
 uint64_t Cores(uint64_t millicores) { return (millicores + 999) / 1000; }
 
-Result<Json> Describe(const ApiCall& call, const SandboxRecord& record) {
+Result<Json> DescribeForE2b(const ApiCall& call, const SandboxRecord& record) {
   TRY_ASSIGN(const Namespaces::Shared revision, call.plane.namespaces.Get(record.revision_id));
   const Resources& resources = revision->spec.resources;
   return Json{{"sandboxID", record.id},
@@ -48,8 +48,8 @@ Result<Json> Describe(const ApiCall& call, const SandboxRecord& record) {
               {"trafficAccessToken", call.plane.keys.TrafficToken(record.id, record.token_rotations)}};
 }
 
-Result<Reply> Show(const ApiCall& call, int status, const SandboxRecord& record) {
-  TRY_ASSIGN(const Json json, Describe(call, record));
+Result<Reply> ShowForE2b(const ApiCall& call, int status, const SandboxRecord& record) {
+  TRY_ASSIGN(const Json json, DescribeForE2b(call, record));
   return JsonReply(status, json);
 }
 
@@ -64,64 +64,60 @@ Result<Reply> Create(const ApiCall& call) {
   }
   const std::string key(
       call.head.headers.Get("Idempotency-Key").value_or("e2b-" + EncodeHex(RandomBytes(8))));
-  TRY_ASSIGN(const Lifecycle::Claimed claimed,
-             call.plane.lifecycle.GetOrCreate(*revision, key, request.claim, policy, call.by));
-  if (claimed.record.ending()) return StartFailure(claimed.record);
-  if (policy && !claimed.created) {
-    TRY_ASSIGN(const Policy in_force, call.plane.enforcer.GetPolicy(claimed.record));
-    if (EncodePolicy(in_force) != EncodePolicy(*policy)) {
-      return Fail(Error::kConflict, "network: the sandbox of Idempotency-Key {} runs under another policy",
-                  Quoted(key));
-    }
-  }
-  return Show(call, 201, claimed.record);
+  TRY_ASSIGN(const auto claimant, Claimant::Make(call.plane, *revision, key, request.claim, policy, call.by));
+  const auto show = [policy](const ApiCall& caller, const SandboxRecord& record,
+                             bool created) -> Result<Reply> {
+    if (!policy || created) return ShowForE2b(caller, 201, record);
+    TRY_ASSIGN(const Policy in_force, caller.plane.enforcer.GetPolicy(record));
+    if (EncodePolicy(in_force) == EncodePolicy(*policy)) return ShowForE2b(caller, 201, record);
+    return Fail(Error::kConflict, "network: the sandbox of Idempotency-Key {} runs under another policy",
+                Quoted(record.key));
+  };
+  return AwaitClaim(call, claimant, show);
 }
 
-Result<Reply> Get(const ApiCall& call) {
-  TRY_ASSIGN(const SandboxRecord record, FindServing(call));
-  return Show(call, 200, record);
+Result<Reply> GetById(const ApiCall& call) {
+  TRY_ASSIGN(const SandboxRecord record, FindServingById(call));
+  return ShowForE2b(call, 200, record);
 }
 
 Result<Reply> Kill(const ApiCall& call) {
-  TRY(FindServing(call));
-  TRY(call.plane.lifecycle.End(call.path[0], {termination::kDeleted, "a client deleted it"}));
-  return Reply{204};
+  TRY(FindServingById(call));
+  return DeleteSandbox(call.plane, call.path[0]);
 }
 
 // Unlike SetTimeout, this never brings the end nearer.
 Result<Reply> Connect(const ApiCall& call) {
   TRY_ASSIGN(const std::optional<Duration> timeout, ReadBody(call, e2b::ReadTimeout));
-  TRY(FindServing(call));
-  TRY_ASSIGN(const SandboxRecord record,
-             call.plane.store.UpdateSandbox(call.path[0], [&](SandboxRecord& stored) {
-               if (timeout && stored.expires_at)
-                 stored.expires_at = std::max(*stored.expires_at, WallNow() + *timeout);
-             }));
+  TRY_ASSIGN(SandboxRecord record, FindServingById(call));
+  if (timeout) {
+    const Event event{.kind = Event::kKeepUntil, .deadline = WallNow() + *timeout};
+    TRY_ASSIGN(Ledger::Outcome kept, call.plane.lifecycle.Send(record.id, event));
+    record = std::move(kept.record);
+  }
   call.plane.activity.Use(record);
-  return Show(call, 200, record);
+  return ShowForE2b(call, 200, record);
 }
 
 Result<Reply> SetTimeout(const ApiCall& call) {
   TRY_ASSIGN(const std::optional<Duration> timeout, ReadBody(call, e2b::ReadTimeout));
   if (!timeout) return Fail(Error::kInvalid, "timeout: is required");
-  TRY(FindServing(call));
-  TRY(call.plane.store.UpdateSandbox(call.path[0], [&](SandboxRecord& stored) {
-    if (stored.serving()) stored.expires_at = WallNow() + *timeout;
-  }));
-  TRY(FindServing(call));
+  TRY(FindServingById(call));
+  TRY(call.plane.lifecycle.Send(call.path[0], {.kind = Event::kExpireAt, .deadline = WallNow() + *timeout}));
+  TRY(FindServingById(call));
   return Reply{204};
 }
 
 Result<Reply> SetNetwork(const ApiCall& call) {
   TRY_ASSIGN(const e2b::Network network, ReadBody(call, e2b::ReadNetworkUpdate));
-  TRY_ASSIGN(const SandboxRecord record, FindServing(call));
+  TRY_ASSIGN(const SandboxRecord record, FindServingById(call));
   TRY_ASSIGN(const Namespaces::Shared revision, call.plane.namespaces.Get(record.revision_id));
   TRY_ASSIGN(const Policy policy, e2b::Narrow(revision->spec.policy, network));
   TRY(call.plane.SetPolicy(record, policy, call.by));
   return Reply{204};
 }
 
-Result<Reply> List(const ApiCall& call) {
+Result<Reply> ListRunning(const ApiCall& call) {
   if (call.Query("startedAfter"))
     return Fail(Error::kInvalid, "startedAfter: Nimbus does not support this option");
   if (call.Query("order").value_or("asc") != "asc")
@@ -146,7 +142,7 @@ Result<Reply> List(const ApiCall& call) {
   const bool more = std::ssize(records) > limit;
   if (more) records.pop_back();
   for (const SandboxRecord& record : records) {
-    TRY_ASSIGN(page.emplace_back(), Describe(call, record));
+    TRY_ASSIGN(page.emplace_back(), DescribeForE2b(call, record));
   }
   Reply reply = JsonReply(200, page);
   if (more) reply.headers.Add("X-Next-Token", std::to_string(records.back().sequence));
@@ -155,14 +151,14 @@ Result<Reply> List(const ApiCall& call) {
 
 // No history is kept, so this is one sample of the present, if that lies in the range asked for.
 Result<Reply> Metrics(const ApiCall& call) {
-  TRY_ASSIGN(const SandboxRecord record, FindServing(call));
+  TRY_ASSIGN(const SandboxRecord record, FindServingById(call));
   TRY_ASSIGN(const int64_t start, call.QueryNumber("start", 0, INT64_MAX, 0));
   TRY_ASSIGN(const int64_t end, call.QueryNumber("end", 0, INT64_MAX, INT64_MAX));
   const WallTime now = WallNow();
   const int64_t seconds = now.time_since_epoch() / std::chrono::seconds(1);
   if (start > seconds + 1 || end < seconds - 1) return JsonReply(200, Json::array());
 
-  const DaemonClient daemon = call.plane.Link(record).daemon;
+  const DaemonClient daemon = *call.plane.links.To(record)->daemon;
   TRY_ASSIGN(const daemon::Stats before, daemon.Stats());
   std::this_thread::sleep_for(kCpuSample);
   TRY_ASSIGN(const daemon::Stats stats, daemon.Stats());
@@ -180,22 +176,22 @@ Result<Reply> Metrics(const ApiCall& call) {
                                       {"diskTotal", stats.disk_total_bytes}}}));
 }
 
-constexpr Route kRoutes[] = {
+constexpr Route kE2bRoutes[] = {
     {"POST", "/sandboxes", Create},
     {"POST", "/v2/sandboxes", Create},
-    {"GET", "/sandboxes", List},
-    {"GET", "/v2/sandboxes", List},
-    {"GET", "/sandboxes/{id}", Get},
-    {"DELETE", "/sandboxes/{id}", Kill},
+    {"GET", "/sandboxes", ListRunning},
+    {"GET", "/v2/sandboxes", ListRunning},
+    {"GET", "/sandboxes/{id}", GetById},
+    {"DELETE", "/sandboxes/{id}", Kill, Route::kOwner, Pace::kUrgent},
     {"POST", "/sandboxes/{id}/connect", Connect},
     {"POST", "/v2/sandboxes/{id}/connect", Connect},
     {"POST", "/sandboxes/{id}/timeout", SetTimeout},
-    {"PUT", "/sandboxes/{id}/network", SetNetwork},
-    {"GET", "/sandboxes/{id}/metrics", Metrics},
+    {"PUT", "/sandboxes/{id}/network", SetNetwork, Route::kOwner, Pace::kUrgent},
+    {"GET", "/sandboxes/{id}/metrics", Metrics, Route::kOwner, Pace::kSlow},
 };
 
 }  // namespace
 
-std::span<const Route> E2bRoutes() { return kRoutes; }
+std::span<const Route> E2bRoutes() { return kE2bRoutes; }
 
 }  // namespace nimbus

@@ -1,36 +1,37 @@
 #include "controlplane/api/front.h"
 
+#include <algorithm>
+
 #include "common/base/text.h"
 #include "common/http/server.h"
 #include "controlplane/api/relay.h"
+#include "controlplane/decisions/shares.h"
 #include "proto/api/api.h"
 
 namespace nimbus {
 namespace {
 
 constexpr std::chrono::seconds kBodyTime{30};
-constexpr std::chrono::seconds kSweepInterval{1};
+constexpr std::chrono::seconds kRecheckInterval{1};
 
 Reply Revoked() { return Unauthorized("the key or token was revoked while the request was under way"); }
 
-// A client can put any time between its head, which showed the pass, and the end of its body.
-Reply RunIfStillPermitted(const Front::Recheck& recheck, const Pass& pass,
-                          const std::function<Reply()>& run) {
-  const Result<std::set<Pass>> revoked = recheck({pass});
-  if (!revoked) return ErrorReply(revoked.error());
-  return revoked->empty() ? run() : Revoked();
+Reply Busy(std::string_view why) {
+  Reply reply = ErrorReply(503, fmt::format("{}; try again", why));
+  reply.headers.Add("Retry-After", "1");
+  return reply;
 }
 
 }  // namespace
 
-class Front::Exchange final : public http::Receiver {
+class Front::Visit final : public http::Receiver {
  public:
-  Exchange(Front& front, http::RequestHead head, http::Responder& responder)
+  Visit(Front& front, http::RequestHead head, http::Responder& responder)
       : front_(front),
         head_(std::move(head)),
         responder_(responder),
         began_(front.loop_.now()),
-        place_(front.exchanges_.insert(front.exchanges_.end(), this)) {
+        place_(front.visits_.insert(front.visits_.end(), this)) {
     // No body is read for a client that has yet to show its key.
     responder_.Pause(true);
     if (front_.refusing_) {
@@ -38,19 +39,27 @@ class Front::Exchange final : public http::Receiver {
       return;
     }
     Offload<Admission>(
-        front_.admitting_, [&admit = front_.admit_, head = head_] { return admit(head); }, &Exchange::Begin);
+        front_.hooks_.is_urgent(head_) ? front_.admitting_urgent_ : front_.admitting_,
+        [&admit = front_.hooks_.admit, head = head_] { return admit(head); }, &Visit::Begin);
   }
 
-  ~Exchange() override { front_.exchanges_.erase(place_); }
+  ~Visit() override { front_.visits_.erase(place_); }
 
   // Nothing while it is young, so that a call which deletes its own key gets its answer.
   const Pass* lasting_pass() const {
-    return pass_ && front_.loop_.now() - began_ >= kSweepInterval ? &*pass_ : nullptr;
+    return pass_ && front_.loop_.now() - began_ >= kRecheckInterval ? &*pass_ : nullptr;
+  }
+
+  bool calling() const { return !relaying_ && !replying_; }
+
+  // Few clients mean to wait after they have closed their side, and a write finds out those that have gone.
+  void ProbeIfQuiet() {
+    if (watch_ && responder_.half_closed()) responder_.SendHead({.status = 100});
   }
 
   void Revoke() {
     pass_.reset();
-    if (!relaying_ && !replying_) return Interrupt(Revoked());
+    if (calling()) return Interrupt(Revoked());
     self_.reset();
     if (relaying_) next_->OnAbort({"the key or token was revoked", Error::kDenied});
     responder_.Abort();
@@ -79,19 +88,21 @@ class Front::Exchange final : public http::Receiver {
   }
 
  private:
-  // Runs `work` on a worker, and then `then` on the loop if this exchange is still there.
+  // Runs `work` on a worker, and then `then` on the loop. Nothing runs for a client that has gone, except a
+  // revocation or a deletion that it has asked for.
   template <typename T>
-  void Offload(Workers& workers, std::function<T()> work, void (Exchange::*then)(T)) {
-    const bool submitted = workers.Submit([&loop = front_.loop_, self = std::weak_ptr(self_), work, then] {
-      loop.Post([self, then, result = work()]() mutable {
-        if (const auto exchange = self.lock()) ((*exchange)->*then)(std::move(result));
-      });
-    });
+  void Offload(Workers& workers, std::function<T()> work, void (Visit::*then)(T)) {
+    const bool must_run = &workers == &front_.urgent_;
+    const bool submitted =
+        workers.Submit([&loop = front_.loop_, self = std::weak_ptr(self_), work, then, must_run] {
+          if (self.expired() && !must_run) return;
+          loop.Post([self, then, result = work()]() mutable {
+            if (const auto visit = self.lock()) ((*visit)->*then)(std::move(result));
+          });
+        });
     if (submitted) return;
     if (replying_) return responder_.Abort();
-    Reply busy = ErrorReply(503, "too many requests are waiting; try again");
-    busy.headers.Add("Retry-After", "1");
-    Send(std::move(busy));
+    Send(Busy("too many requests are waiting"));
   }
 
   void Begin(Admission admission) {
@@ -100,12 +111,15 @@ class Front::Exchange final : public http::Receiver {
     if (auto* reply = std::get_if<Reply>(&admission.step)) return Send(std::move(*reply));
     responder_.Pause(false);
     if (const auto* forward = std::get_if<Forward>(&admission.step)) {
+      place_in_share_ = front_.TakePlace((forward->inert ? "gateway " : "preview ") + forward->sandbox, 2);
+      if (!place_in_share_) return Send(Busy("this sandbox has its share of the server's connections"));
       relaying_ = true;
       use_ = forward->use;
       next_ = std::make_unique<Relay>(front_.loop_, *forward, responder_,
                                       [this](int status) { Observe(status); });
     } else {
       const Handler& handler = std::get<Handler>(admission.step);
+      pace_ = handler.pace;
       body_deadline_.Start(kBodyTime);
       next_ = http::ReadBody(head_, responder_, handler.max_body_bytes,
                              [this, handler](Result<std::string> body) { Handle(handler, std::move(body)); });
@@ -122,17 +136,45 @@ class Front::Exchange final : public http::Receiver {
     if (head_.headers.Get(api::kProgressHeader)) {
       progress = [&loop = front_.loop_, self = std::weak_ptr(self_)](const std::string& text) {
         loop.Post([self, text] {
-          const auto exchange = self.lock();
-          if (exchange) (*exchange)->responder_.SendHead({102, {{api::kProgressHeader, Printable(text)}}});
+          const auto visit = self.lock();
+          if (visit) (*visit)->responder_.SendHead({102, {{api::kProgressHeader, Printable(text)}}});
         });
       };
     }
-    const std::function<Reply()> run = [handler, text = std::move(*body), progress] {
-      return handler.run(text, progress);
+    RunIfStillPermitted([handler, text = std::move(*body), progress] { return handler.run(text, progress); });
+  }
+
+  // A client can put any time between its head, which showed the pass, and the end of its body.
+  void RunIfStillPermitted(const std::function<Reply()>& run) {
+    const auto work = [&recheck = front_.hooks_.recheck, pass = pass_.value_or(Pass()), run] {
+      const Result<std::set<Pass>> revoked = recheck({pass});
+      if (!revoked) return ErrorReply(revoked.error());
+      return revoked->empty() ? run() : Revoked();
     };
-    Offload<Reply>(front_.handling_,
-                   std::bind_front(RunIfStillPermitted, front_.recheck_, pass_.value_or(Pass()), run),
-                   &Exchange::Send);
+    Offload<Reply>(front_.WorkersFor(pace_), work, &Visit::SendOrWait);
+  }
+
+  void SendOrWait(Reply reply) {
+    if (!reply.watch) return Send(std::move(reply));
+    if (!place_in_share_) place_in_share_ = front_.TakePlace(route_ + reply.watch->sandbox(), 1);
+    if (!place_in_share_) return Send(Busy("too many callers are waiting for this sandbox"));
+    watch_ = std::move(reply.watch);
+    resume_ = std::move(reply.resume);
+    watch_->Then([&loop = front_.loop_, self = std::weak_ptr(self_)] {
+      loop.Post([self] {
+        if (const auto visit = self.lock()) (*visit)->Resume();
+      });
+    });
+  }
+
+  // The sweep has looked after its pass meanwhile.
+  void Resume() {
+    watch_.reset();
+    const auto work = [resume = std::move(resume_)] {
+      Result<Reply> reply = resume();
+      return reply ? std::move(*reply) : ErrorReply(reply.error());
+    };
+    Offload<Reply>(front_.WorkersFor(pace_), work, &Visit::SendOrWait);
   }
 
   // Answers in place of a handler, whether that has yet to get its body or is at work.
@@ -159,8 +201,9 @@ class Front::Exchange final : public http::Receiver {
   }
 
   void Pull() {
-    if (!more_ || responder_.congested() || std::exchange(pulling_, true)) return;
-    Offload(front_.handling_, more_, &Exchange::SendPiece);
+    if (!more_ || responder_.congested() || pulling_) return;
+    pulling_ = true;
+    Offload(front_.usual_, more_, &Visit::SendPiece);
   }
 
   void SendPiece(Result<std::string> piece) {
@@ -171,22 +214,26 @@ class Front::Exchange final : public http::Receiver {
     Pull();
   }
 
-  void Observe(int status) { front_.observe_(route_, status, front_.loop_.now() - began_); }
+  void Observe(int status) { front_.hooks_.observe(route_, status, front_.loop_.now() - began_); }
 
   Front& front_;
   http::RequestHead head_;
   http::Responder& responder_;
   Duration began_;
-  std::list<Exchange*>::iterator place_;
+  std::list<Visit*>::iterator place_;
   std::optional<Pass> pass_;
   Timer body_deadline_{
       front_.loop_, [this] {
         Interrupt(ErrorReply(408, fmt::format("the body did not arrive within {} s", kBodyTime.count())));
       }};
   std::string route_ = "none";
-  std::shared_ptr<Exchange*> self_ = std::make_shared<Exchange*>(this);
+  std::shared_ptr<Visit*> self_ = std::make_shared<Visit*>(this);
   std::unique_ptr<http::Receiver> next_;  // Takes the body, once the request is admitted.
+  Pace pace_ = Pace::kUsual;
   std::shared_ptr<void> use_;
+  std::shared_ptr<void> place_in_share_;
+  std::shared_ptr<Watch> watch_;
+  std::function<Result<Reply>()> resume_;
   std::string early_body_;
   std::function<Result<std::string>()> more_;
   bool ended_early_ = false;
@@ -195,33 +242,53 @@ class Front::Exchange final : public http::Receiver {
   bool pulling_ = false;
 };
 
-Front::Front(Loop& loop, Admit admit, Recheck recheck, Observe observe)
-    : loop_(loop), admit_(std::move(admit)), recheck_(std::move(recheck)), observe_(std::move(observe)) {
-  sweep_.Start(kSweepInterval);
+Front::Front(Loop& loop, Hooks hooks, size_t max_connections)
+    : loop_(loop), hooks_(std::move(hooks)), max_connections_(max_connections) {
+  sweep_.Start(kRecheckInterval);
+}
+
+bool Front::idle() const { return urgent_.idle() && std::ranges::none_of(visits_, &Visit::calling); }
+
+Workers& Front::WorkersFor(Pace pace) {
+  if (pace == Pace::kUrgent) return urgent_;
+  return pace == Pace::kSlow ? slow_ : usual_;
+}
+
+std::shared_ptr<void> Front::TakePlace(const std::string& share, size_t descriptors) {
+  const auto found = shares_.find(share);
+  if (!MayGrow({max_connections_, all_shares_, found == shares_.end() ? 0 : found->second})) return nullptr;
+  shares_[share] += descriptors;
+  all_shares_ += descriptors;
+  return {this, [this, share, descriptors](void*) {
+            all_shares_ -= descriptors;
+            shares_[share] -= descriptors;
+            if (shares_[share] == 0) shares_.erase(share);
+          }};
 }
 
 // While the store is out of reach nothing can be revoked, so streams go on.
 void Front::Sweep() {
   std::set<Pass> passes;
-  for (const Exchange* exchange : exchanges_) {
-    if (const Pass* pass = exchange->lasting_pass()) passes.insert(*pass);
+  for (Visit* visit : visits_) {
+    visit->ProbeIfQuiet();
+    if (const Pass* pass = visit->lasting_pass()) passes.insert(*pass);
   }
   const auto check = [this, passes] {
-    loop_.Post([this, revoked = recheck_(passes).value_or(std::set<Pass>())] { EndRevoked(revoked); });
+    loop_.Post([this, revoked = hooks_.recheck(passes).value_or(std::set<Pass>())] { EndRevoked(revoked); });
   };
-  if (passes.empty() || !admitting_.Submit(check)) sweep_.Start(kSweepInterval);
+  if (passes.empty() || !admitting_urgent_.Submit(check)) sweep_.Start(kRecheckInterval);
 }
 
 void Front::EndRevoked(const std::set<Pass>& revoked) {
-  for (Exchange* exchange : exchanges_) {
-    const Pass* pass = exchange->lasting_pass();
-    if (pass != nullptr && revoked.contains(*pass)) exchange->Revoke();
+  for (Visit* visit : visits_) {
+    const Pass* pass = visit->lasting_pass();
+    if (pass != nullptr && revoked.contains(*pass)) visit->Revoke();
   }
-  sweep_.Start(kSweepInterval);
+  sweep_.Start(kRecheckInterval);
 }
 
 std::unique_ptr<http::Receiver> Front::OnRequest(http::RequestHead&& head, http::Responder& responder) {
-  return std::make_unique<Exchange>(*this, std::move(head), responder);
+  return std::make_unique<Visit>(*this, std::move(head), responder);
 }
 
 void Front::OnMalformed(int status, const Error& error, http::Responder& responder) {

@@ -28,7 +28,7 @@ Step ForwardTo(Plane& plane, const Target& target, http::RequestHead head, bool 
         502, fmt::format("sandbox {} was not found: it has ended ({})", id, record->termination.reason));
   }
   if (!record->serving()) return ErrorReply(503, fmt::format("sandbox {} is still starting", id));
-  return Forward{record->placement->daemon, std::move(head), inert, plane.activity.Use(*record)};
+  return Forward{id, record->placement->daemon, std::move(head), inert, plane.activity.Use(*record)};
 }
 
 // As any word, or inside Basic. In doubt, it does.
@@ -117,6 +117,10 @@ Admission AdmitToPort(Plane& plane, const PreviewSite& site, const PreviewHost& 
 }
 
 }  // namespace
+
+bool IsForSandbox(const http::RequestHead& head) {
+  return PreviewHost::Parse(head.authority) || head.headers.Get(api::kSandboxIdHeader);
+}
 
 std::optional<Admission> AdmitToSandbox(Plane& plane, const PreviewSite& site,
                                         const http::RequestHead& head) {

@@ -8,6 +8,8 @@
 
 namespace nimbus {
 
+bool IsForSandbox(const http::RequestHead& head);
+
 // Nothing for a request that is meant for the API.
 std::optional<Admission> AdmitToSandbox(Plane& plane, const PreviewSite& site, const http::RequestHead& head);
 

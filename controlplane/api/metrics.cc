@@ -31,6 +31,12 @@ void AddReplica(Plane& plane, Snapshot& snapshot) {
     snapshot.Counter("nimbus_claims_total", "Keys that were given a new sandbox",
                      {{"from", warm ? "pool" : "cold"}}, plane.lifecycle.claims(warm));
   }
+  snapshot.Gauge("nimbus_callers_waiting", "Callers who wait for a start or a removal", {},
+                 plane.ledger.waiting());
+  if (const Result<DiskSpace> disk = plane.room.Disk()) {
+    snapshot.Gauge("nimbus_disk_free_bytes", "Free space on the data folder's disk", {}, disk->free);
+    snapshot.Gauge("nimbus_disk_short", "1 while that is less than --disk-reserve", {}, disk->is_short());
+  }
   std::vector<Fleet::Report> reports = plane.fleet.Reports();
   for (size_t i = 0; i < reports.size(); ++i) {
     const std::string& name = plane.fleet.members()[i].name;
@@ -59,12 +65,12 @@ Result<> AddStore(Plane& plane, Snapshot& snapshot) {
   snapshot.Gauge("nimbus_policies_behind", "Sandboxes whose proxy lacks a stored change", {}, counts.behind);
   TRY_ASSIGN(const std::vector<PoolRecord> pools, plane.store.ListPools(WallNow()));
   for (const PoolRecord& pool : pools) {
-    TRY_ASSIGN(const Namespaces::Shared revision, plane.namespaces.Get(pool.revision_id));
+    TRY_ASSIGN(const WarmPool spec, plane.namespaces.PoolOf(pool.revision_id));
     const prometheus::Labels labels = {{"namespace", pool.name_space}};
     snapshot.Gauge("nimbus_pool_ready", "Warm sandboxes that can be claimed", labels, pool.counts.ready);
     snapshot.Gauge("nimbus_pool_starting", "Warm sandboxes under way", labels, pool.counts.starting);
     snapshot.Gauge("nimbus_pool_target", "The size that the pool should have", labels,
-                   PoolTarget(revision->spec.warm_pool.value(), pool.memory, WallNow()));
+                   PoolTarget(spec, pool.memory, WallNow()));
     snapshot.Gauge("nimbus_pool_failures", "Failed rounds of starts in a row", labels, pool.memory.failures);
   }
   return {};

@@ -7,14 +7,15 @@
 namespace nimbus {
 namespace {
 
-Result<Reply> Describe(const ApiCall& call, const Revision& revision) {
+Result<Reply> DescribeNamespace(const ApiCall& call, const Revision& revision) {
   TRY_ASSIGN(const std::vector<std::string> secrets, call.plane.store.ListSecrets(revision.spec.name));
   Json json = ToJson(revision.spec);
   json["revision"] = revision.number;
   TRY_ASSIGN(const std::vector<PoolRecord> pools, call.plane.store.ListPools(WallNow(), revision.spec.name));
   json["status"] = {{"imageDigest", revision.images.begin()->second.digest},
                     {"secrets", secrets},
-                    {"warmPool", DescribePool(revision, pools.empty() ? PoolRecord() : pools[0])},
+                    {"warmPool", DescribePool(revision.spec.warm_pool.value_or(WarmPool()),
+                                              pools.empty() ? PoolRecord() : pools[0])},
                     {"warnings", revision.warnings}};
   return JsonReply(200, json);
 }
@@ -29,21 +30,21 @@ Result<Reply> Apply(const ApiCall& call) {
                 Quoted(call.path[0]));
   }
   TRY_ASSIGN(const Namespaces::Shared revision, call.plane.namespaces.Apply(spec, call.by, call.progress));
-  return Describe(call, *revision);
+  return DescribeNamespace(call, *revision);
 }
 
-Result<Reply> Get(const ApiCall& call) {
+Result<Reply> GetNamespace(const ApiCall& call) {
   TRY_ASSIGN(const Namespaces::Shared revision, call.plane.namespaces.Current(call.path[0]));
-  return Describe(call, *revision);
+  return DescribeNamespace(call, *revision);
 }
 
-Result<Reply> List(const ApiCall& call) {
+Result<Reply> ListNamespaces(const ApiCall& call) {
   TRY_ASSIGN(std::vector<std::string> names, call.plane.store.ListNamespaces());
   std::erase_if(names, [&](const std::string& name) { return !call.Sees(name); });
   return JsonReply(200, {{"namespaces", names}});
 }
 
-Result<Reply> Delete(const ApiCall& call) {
+Result<Reply> DeleteNamespace(const ApiCall& call) {
   TRY(call.plane.store.DeleteNamespace(call.path[0], call.by));
   log::Info("namespace {} was deleted", call.path[0]);
   return Reply{204};
@@ -61,17 +62,17 @@ Result<Reply> DeleteSecret(const ApiCall& call) {
   return Reply{204};
 }
 
-constexpr Route kRoutes[] = {
-    {"GET", "/v1/namespaces", List, Route::kReader},
-    {"PUT", "/v1/namespaces/{ns}", Apply},
-    {"GET", "/v1/namespaces/{ns}", Get, Route::kReader},
-    {"DELETE", "/v1/namespaces/{ns}", Delete},
-    {"PUT", "/v1/namespaces/{ns}/secrets/{name}", SetSecret},
-    {"DELETE", "/v1/namespaces/{ns}/secrets/{name}", DeleteSecret},
+constexpr Route kNamespaceRoutes[] = {
+    {"GET", "/v1/namespaces", ListNamespaces, Route::kReader},
+    {"PUT", "/v1/namespaces/{ns}", Apply, Route::kOwner, Pace::kSlow},
+    {"GET", "/v1/namespaces/{ns}", GetNamespace, Route::kReader},
+    {"DELETE", "/v1/namespaces/{ns}", DeleteNamespace, Route::kOwner, Pace::kUrgent},
+    {"PUT", "/v1/namespaces/{ns}/secrets/{name}", SetSecret, Route::kOwner, Pace::kUrgent},
+    {"DELETE", "/v1/namespaces/{ns}/secrets/{name}", DeleteSecret, Route::kOwner, Pace::kUrgent},
 };
 
 }  // namespace
 
-std::span<const Route> NamespaceRoutes() { return kRoutes; }
+std::span<const Route> NamespaceRoutes() { return kNamespaceRoutes; }
 
 }  // namespace nimbus

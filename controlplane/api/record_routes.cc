@@ -13,7 +13,7 @@ constexpr char kText[] = "text/plain; charset=utf-8";
 template <typename Collect>
 void Refresh(const ApiCall& call, const SandboxRecord& record, Collect collect) {
   if (!record.serving()) return;
-  const auto collected = collect(call.plane.Link(record));
+  const auto collected = collect(*call.plane.links.To(record));
   if (!collected) log::Debug("sandbox {}: {}", record.id, collected.error().message);
 }
 
@@ -34,15 +34,16 @@ Result<Reply> SendJournal(const ApiCall& call, const JournalKey& journal, const 
 
 Result<Reply> Events(const ApiCall& call) {
   TRY_ASSIGN(const SandboxRecord record, call.FindSandbox());
-  Refresh(call, record,
-          [&](const SandboxLink& link) { return call.plane.recorder.CollectEvents(record.id, link.daemon); });
+  Refresh(call, record, [&](const SandboxLink& link) {
+    return call.plane.recorder.CollectEvents(record.id, *link.daemon);
+  });
   return SendJournal(call, EventJournal(record.id), kJsonLines);
 }
 
 Result<Reply> Audit(const ApiCall& call) {
   TRY_ASSIGN(const SandboxRecord record, call.FindSandbox());
   Refresh(call, record,
-          [&](const SandboxLink& link) { return call.plane.recorder.CollectAudit(record.id, link.proxy); });
+          [&](const SandboxLink& link) { return call.plane.recorder.CollectAudit(record.id, *link.proxy); });
   TRY_ASSIGN(Reply reply, SendJournal(call, AuditJournal(record.id), kJsonLines));
   if (record.placement)
     reply.headers.Add(api::kAuditKeyHeader, EncodeHex(record.placement->identity.audit_key));
@@ -51,7 +52,7 @@ Result<Reply> Audit(const ApiCall& call) {
 
 Result<Reply> ServiceLog(const ApiCall& call, const SandboxRecord& record, const std::string& service) {
   Refresh(call, record, [&](const SandboxLink& link) {
-    return call.plane.recorder.CollectLog(record.id, link.daemon, service);
+    return call.plane.recorder.CollectLog(record.id, *link.daemon, service);
   });
   return SendJournal(call, LogJournal(record.id, service), kText);
 }
@@ -65,8 +66,9 @@ Result<Reply> AllLogs(const ApiCall& call, const SandboxRecord& record,
   for (const std::string& service : services) {
     all.body += fmt::format("{}==> {} <==\n", all.body.empty() ? "" : "\n", service);
     TRY_ASSIGN(const Reply log, ServiceLog(call, record, service));
-    for (size_t size = 0; std::exchange(size, all.body.size()) < all.body.size();) {
+    while (true) {
       TRY_ASSIGN(const std::string piece, log.more());
+      if (piece.empty()) break;
       all.body += piece;
     }
   }
@@ -88,14 +90,14 @@ Result<Reply> Logs(const ApiCall& call) {
   return services.size() == 1 ? ServiceLog(call, record, services[0]) : AllLogs(call, record, services);
 }
 
-constexpr Route kRoutes[] = {
-    {"GET", "/v1/namespaces/{ns}/sandboxes/{key}/events", Events, Route::kReader},
-    {"GET", "/v1/namespaces/{ns}/sandboxes/{key}/logs", Logs, Route::kReader},
-    {"GET", "/v1/namespaces/{ns}/sandboxes/{key}/audit", Audit, Route::kReader},
+constexpr Route kRecordRoutes[] = {
+    {"GET", "/v1/namespaces/{ns}/sandboxes/{key}/events", Events, Route::kReader, Pace::kSlow},
+    {"GET", "/v1/namespaces/{ns}/sandboxes/{key}/logs", Logs, Route::kReader, Pace::kSlow},
+    {"GET", "/v1/namespaces/{ns}/sandboxes/{key}/audit", Audit, Route::kReader, Pace::kSlow},
 };
 
 }  // namespace
 
-std::span<const Route> RecordRoutes() { return kRoutes; }
+std::span<const Route> RecordRoutes() { return kRecordRoutes; }
 
 }  // namespace nimbus

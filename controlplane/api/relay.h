@@ -3,7 +3,7 @@
 #include <functional>
 #include <memory>
 
-#include "common/http/fetch.h"
+#include "common/http/endpoint.h"
 #include "controlplane/api/step.h"
 
 namespace nimbus {

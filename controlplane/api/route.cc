@@ -8,6 +8,26 @@
 #include "proto/reader/document.h"
 
 namespace nimbus {
+namespace {
+
+Reply StartFailure(const SandboxRecord& record) {
+  return ErrorReply(record.termination.reason == termination::kStartFailed ? 422 : 503,
+                    fmt::format("cannot start {}/{}: {}{}", record.name_space, record.key,
+                                FailedToStart(record.termination)
+                                    ? ""
+                                    : "one sandbox after another ended before it was ready; the last: ",
+                                record.termination.message));
+}
+
+Result<Reply> AwaitRemoval(Plane& plane, const Result<Lifecycle::Sighting>& sighting) {
+  if (!sighting) return Failure(sighting.error());
+  if (!sighting->watch) return Reply{204};
+  return ReplyLater(sighting->watch, [&plane, id = sighting->record.id] {
+    return AwaitRemoval(plane, plane.lifecycle.FollowRemoval(id));
+  });
+}
+
+}  // namespace
 
 bool ApiCall::Sees(std::string_view name_space) const {
   return role.kind != api::Role::kNamespace || role.name_space == name_space;
@@ -73,8 +93,7 @@ std::optional<std::vector<std::string>> MatchPath(std::string_view pattern, std:
   return values;
 }
 
-Json DescribePool(const Revision& revision, const PoolRecord& pool) {
-  const WarmPool spec = revision.spec.warm_pool.value_or(WarmPool());
+Json DescribePool(const WarmPool& spec, const PoolRecord& pool) {
   const double per_minute = pool.memory.demand * std::chrono::minutes(1) / kDemandHorizon;
   Json json = {{"ready", pool.counts.ready},
                {"starting", pool.counts.starting},
@@ -87,13 +106,16 @@ Json DescribePool(const Revision& revision, const PoolRecord& pool) {
   return json;
 }
 
-Reply StartFailure(const SandboxRecord& record) {
-  return ErrorReply(
-      record.termination.reason == termination::kStartFailed ? 422 : 503,
-      fmt::format(
-          "cannot start {}/{}: {}{}", record.name_space, record.key,
-          FailedToStart(record) ? "" : "one sandbox after another ended before it was ready; the last: ",
-          record.termination.message));
+Result<Reply> AwaitClaim(ApiCall call, const std::shared_ptr<Claimant>& claimant, const ShowClaimed& show) {
+  call.body = {};
+  TRY_ASSIGN(const Lifecycle::Sighting sighting, claimant->Step());
+  if (sighting.watch) return ReplyLater(sighting.watch, [=] { return AwaitClaim(call, claimant, show); });
+  if (sighting.record.ending()) return StartFailure(sighting.record);
+  return show(call, sighting.record, claimant->created());
+}
+
+Result<Reply> DeleteSandbox(Plane& plane, const std::string& id) {
+  return AwaitRemoval(plane, plane.lifecycle.End(id, {termination::kDeleted, "a client deleted it"}));
 }
 
 }  // namespace nimbus

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "controlplane/api/preview.h"
-#include "controlplane/core/plane.h"
+#include "controlplane/core/claimant.h"
 
 namespace nimbus {
 
@@ -55,6 +55,7 @@ struct Route {
   std::string_view pattern;
   std::variant<Answer, Pipe> action;
   Access access = kOwner;
+  Pace pace = Pace::kUsual;
 };
 
 // The values for the pattern's {names}, if `path` fits it.
@@ -66,9 +67,14 @@ std::span<const Route> SandboxRoutes();
 std::span<const Route> RecordRoutes();
 std::span<const Route> E2bRoutes();
 
-Json DescribePool(const Revision& revision, const PoolRecord& pool);
+Json DescribePool(const WarmPool& spec, const PoolRecord& pool);
 
-// The answer to a GetOrCreate whose sandbox did not start.
-Reply StartFailure(const SandboxRecord& record);
+// Answers with `show` once the claimant has a sandbox that serves. That is given the call without its body.
+using ShowClaimed =
+    std::function<Result<Reply>(const ApiCall& call, const SandboxRecord& record, bool created)>;
+Result<Reply> AwaitClaim(ApiCall call, const std::shared_ptr<Claimant>& claimant, const ShowClaimed& show);
+
+// Deletes a sandbox, and answers 204 once nothing of it is left.
+Result<Reply> DeleteSandbox(Plane& plane, const std::string& id);
 
 }  // namespace nimbus

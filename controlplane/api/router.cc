@@ -11,11 +11,21 @@
 namespace nimbus {
 namespace {
 
+std::array<std::span<const Route>, 5> AllRoutes() {
+  return {AdminRoutes(), NamespaceRoutes(), SandboxRoutes(), RecordRoutes(), E2bRoutes()};
+}
+
+// A server that is short of disk stays ready, or no revocation or Delete could reach it.
+Result<Reply> AnswerReadiness(Plane& plane) {
+  TRY(plane.store.Setting(""));
+  const std::optional<std::string> shortage = plane.room.Shortage();
+  return Reply{200, "text/plain", shortage ? fmt::format("ok, but {}\n", *shortage) : "ok\n"};
+}
+
 // For load balancers and Prometheus. These need no key, and tell nothing about any one sandbox.
 std::optional<Result<Reply>> AnswerProbe(Plane& plane, PlaneMetrics& metrics, std::string_view path) {
-  const Reply fine{200, "text/plain", "ok\n"};
-  if (path == "/healthz") return fine;
-  if (path == "/readyz") return plane.store.Setting("").map([&](const auto&) { return fine; });
+  if (path == "/healthz") return Reply{200, "text/plain", "ok\n"};
+  if (path == "/readyz") return AnswerReadiness(plane);
   if (path != "/metrics") return std::nullopt;
   return Reply{200, std::string(kMetricsContentType), metrics.Render(plane)};
 }
@@ -38,17 +48,17 @@ Admission Prepare(const Route& route, ApiCall call) {
     return forward ? Admission{name, std::move(*forward)} : Admission{name, ErrorReply(forward.error())};
   }
   const Route::Answer answer = std::get<Route::Answer>(route.action);
-  return {name, Handler{kMaxDocumentBytes, [answer, call](const std::string& body, const Progress& progress) {
-                          Result<Reply> reply = answer({call.plane, call.site, call.role, call.by, call.head,
-                                                        call.path, body, progress});
-                          return reply ? std::move(*reply) : ErrorReply(reply.error());
-                        }}};
+  const auto run = [answer, call](const std::string& body, const Progress& progress) {
+    Result<Reply> reply =
+        answer({call.plane, call.site, call.role, call.by, call.head, call.path, body, progress});
+    return reply ? std::move(*reply) : ErrorReply(reply.error());
+  };
+  return {name, Handler{route.pace, kMaxDocumentBytes, run}};
 }
 
 Admission FindRoute(Plane& plane, const PreviewSite& site, const ApiKey& key, const http::RequestHead& head) {
   std::vector<std::string> methods;
-  for (const std::span<const Route> routes :
-       {AdminRoutes(), NamespaceRoutes(), SandboxRoutes(), RecordRoutes(), E2bRoutes()}) {
+  for (const std::span<const Route> routes : AllRoutes()) {
     for (const Route& route : routes) {
       std::optional<std::vector<std::string>> values = MatchPath(route.pattern, head.path());
       if (!values) continue;
@@ -69,6 +79,18 @@ Admission FindRoute(Plane& plane, const PreviewSite& site, const ApiKey& key, co
 }
 
 }  // namespace
+
+bool IsUrgent(const http::RequestHead& head) {
+  if (IsForSandbox(head)) return false;
+  if (head.path() == "/healthz" || head.path() == "/readyz") return true;
+  for (const std::span<const Route> routes : AllRoutes()) {
+    for (const Route& route : routes) {
+      if (route.pace == Pace::kUrgent && route.method == head.method && MatchPath(route.pattern, head.path()))
+        return true;
+    }
+  }
+  return false;
+}
 
 Admission Admit(Plane& plane, const PreviewSite& site, PlaneMetrics& metrics, const http::RequestHead& head) {
   if (std::optional<Admission> admission = AdmitToSandbox(plane, site, head)) return std::move(*admission);

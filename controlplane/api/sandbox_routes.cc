@@ -61,11 +61,11 @@ Result<Reply> GetOrCreate(const ApiCall& call) {
              Within("cannot read the body",
                     ReadJsonText(Trim(call.body).empty() ? "{}" : call.body, api::ReadClaim)));
   TRY_ASSIGN(const Namespaces::Shared revision, call.plane.namespaces.Current(call.path[0]));
-  TRY_ASSIGN(const Lifecycle::Claimed claimed,
-             call.plane.lifecycle.GetOrCreate(*revision, call.path[1], claim, {}, call.by));
-  if (claimed.record.ending()) return StartFailure(claimed.record);
-  if (!claimed.created) call.plane.activity.Use(claimed.record);
-  return Show(call, claimed.created ? 201 : 200, claimed.record);
+  TRY_ASSIGN(const auto claimant, Claimant::Make(call.plane, *revision, call.path[1], claim, {}, call.by));
+  return AwaitClaim(call, claimant, [](const ApiCall& caller, const SandboxRecord& record, bool created) {
+    if (!created) caller.plane.activity.Use(record);
+    return Show(caller, created ? 201 : 200, record);
+  });
 }
 
 Result<Reply> Get(const ApiCall& call) {
@@ -75,10 +75,10 @@ Result<Reply> Get(const ApiCall& call) {
 
 Result<Reply> Delete(const ApiCall& call) {
   const Result<SandboxRecord> record = FindClaimed(call);
-  if (!record && record.error().kind != Error::kNotFound) return Failure(record.error());
+  if (record) return DeleteSandbox(call.plane, record->id);
+  if (record.error().kind != Error::kNotFound) return Failure(record.error());
   // A mistyped namespace must not look like a deletion.
-  if (!record) TRY(call.plane.namespaces.Current(call.path[0]));
-  if (record) TRY(call.plane.lifecycle.End(record->id, {termination::kDeleted, "a client deleted it"}));
+  TRY(call.plane.namespaces.Current(call.path[0]));
   return Reply{204};
 }
 
@@ -149,29 +149,29 @@ Result<Reply> RotateTokens(const ApiCall& call) {
 Result<Forward> PipeWorkspace(const ApiCall& call) {
   TRY_ASSIGN(const SandboxRecord record, FindServing(call));
   const std::string_view query = call.head.query();
-  http::RequestHead head = call.plane.Link(record).daemon.Head(
+  http::RequestHead head = call.plane.links.To(record)->daemon->Head(
       call.head.method, fmt::format("/workspace{}{}", query.empty() ? "" : "?", query));
   head.has_body = call.head.has_body;
   head.content_length = call.head.content_length;
   if (const auto expect = call.head.headers.Get("Expect")) head.headers.Add("Expect", *expect);
-  return Forward{record.placement->daemon, std::move(head), true, call.plane.activity.Use(record)};
+  return Forward{record.id, record.placement->daemon, std::move(head), true, call.plane.activity.Use(record)};
 }
 
-constexpr Route kRoutes[] = {
+constexpr Route kSandboxRoutes[] = {
     {"GET", "/v1/namespaces/{ns}/sandboxes", List, Route::kReader},
     {"PUT", "/v1/namespaces/{ns}/sandboxes/{key}", GetOrCreate},
     {"GET", "/v1/namespaces/{ns}/sandboxes/{key}", Get, Route::kReader},
-    {"DELETE", "/v1/namespaces/{ns}/sandboxes/{key}", Delete},
-    {"PUT", "/v1/namespaces/{ns}/sandboxes/{key}/policy", SetPolicy},
+    {"DELETE", "/v1/namespaces/{ns}/sandboxes/{key}", Delete, Route::kOwner, Pace::kUrgent},
+    {"PUT", "/v1/namespaces/{ns}/sandboxes/{key}/policy", SetPolicy, Route::kOwner, Pace::kUrgent},
     {"GET", "/v1/namespaces/{ns}/sandboxes/{key}/policy", GetPolicy, Route::kReader},
     {"GET", "/v1/namespaces/{ns}/sandboxes/{key}/previews/{port}", GetPreview},
-    {"POST", "/v1/namespaces/{ns}/sandboxes/{key}/rotate-tokens", RotateTokens},
+    {"POST", "/v1/namespaces/{ns}/sandboxes/{key}/rotate-tokens", RotateTokens, Route::kOwner, Pace::kUrgent},
     {"GET", "/v1/namespaces/{ns}/sandboxes/{key}/workspace", PipeWorkspace},
     {"PUT", "/v1/namespaces/{ns}/sandboxes/{key}/workspace", PipeWorkspace},
 };
 
 }  // namespace
 
-std::span<const Route> SandboxRoutes() { return kRoutes; }
+std::span<const Route> SandboxRoutes() { return kSandboxRoutes; }
 
 }  // namespace nimbus

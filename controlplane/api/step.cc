@@ -25,4 +25,8 @@ Reply Unauthorized(std::string_view message) {
 
 Reply JsonReply(int status, const Json& body) { return {status, "application/json", DumpJson(body) + "\n"}; }
 
+Reply ReplyLater(std::shared_ptr<Watch> watch, std::function<Result<Reply>()> resume) {
+  return {.watch = std::move(watch), .resume = std::move(resume)};
+}
+
 }  // namespace nimbus

@@ -8,9 +8,17 @@
 
 #include "common/http/message.h"
 #include "controlplane/core/passes.h"
+#include "controlplane/core/watches.h"
 #include "controlplane/providers/provider.h"
 
 namespace nimbus {
+
+// Each has threads of its own, so that requests of one kind never wait for those of another.
+enum class Pace {
+  kUsual,   // Waits for the store.
+  kUrgent,  // Revokes, deletes or probes.
+  kSlow,    // Waits for a registry, or for a sandbox whose workload decides how long.
+};
 
 struct Reply {
   int status = 200;
@@ -19,10 +27,15 @@ struct Reply {
   http::Headers headers;
   // For a body too long to hold: gives the next piece, and an empty one at the end. It may block.
   std::function<Result<std::string>()> more;
+  // For an answer that is not known yet: the caller waits on the loop until `watch` rings, and `resume` then
+  // gives the reply. It may block.
+  std::shared_ptr<Watch> watch;
+  std::function<Result<Reply>()> resume;
 };
 
 // Pipes the request to a sandboxd, and its answer back.
 struct Forward {
+  std::string sandbox;
   SocketAddress to;
   http::RequestHead head;
   // Whether the answer comes under the API's origin, where no browser may take it for a page.
@@ -30,8 +43,9 @@ struct Forward {
   std::shared_ptr<void> use;  // Kept while the exchange lasts, so that the sandbox does not count as idle.
 };
 
-// Reads the whole body, then calls `run`, which may block for long.
+// Reads the whole body, then calls `run`, which may block.
 struct Handler {
+  Pace pace = Pace::kUsual;
   size_t max_body_bytes = 0;
   std::function<Reply(const std::string& body, const Progress& progress)> run;
 };
@@ -46,5 +60,6 @@ Reply ErrorReply(int status, std::string_view message);
 Reply ErrorReply(const Error& error);
 Reply Unauthorized(std::string_view message);
 Reply JsonReply(int status, const Json& body);
+Reply ReplyLater(std::shared_ptr<Watch> watch, std::function<Result<Reply>()> resume);
 
 }  // namespace nimbus

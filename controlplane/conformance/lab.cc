@@ -8,7 +8,6 @@
 #include "common/base/json.h"
 #include "common/base/text.h"
 #include "common/io/files.h"
-#include "controlplane/providers/engine/call.h"
 #include "proto/daemon/connect.h"
 #include "proto/daemon/daemon_process.h"
 #include "proto/reader/document.h"
@@ -55,9 +54,11 @@ Result<std::string> Keep(Fd& file, std::string_view content) {
 }
 
 Result<std::string> Send(const DaemonClient& daemon, http::RequestHead head, std::string_view body) {
-  TRY_ASSIGN(http::Response response,
-             Within("cannot reach sandboxd",
-                    http::Fetch(daemon.endpoint(), std::move(head), body, kTimeout, kMaxBytes)));
+  TRY_ASSIGN(
+      http::Response response,
+      Within("cannot reach sandboxd",
+             daemon.http().Send(
+                 {.head = std::move(head), .body = body, .timeout = kTimeout, .max_kept_bytes = kMaxBytes})));
   if (response.head.status >= 300) return Failure(connect_rpc::ReadError(response.body));
   return std::move(response.body);
 }
@@ -80,11 +81,11 @@ std::string Excerpt(std::string_view output) { return Printable(Trim(output).sub
 }  // namespace
 
 Result<Sandbox::Outcome> Sandbox::Run(const std::string& script, const std::string& user) const {
-  http::RequestHead head = link.daemon.Head("POST", "/process.Process/Start");
+  http::RequestHead head = link.daemon->Head("POST", "/process.Process/Start");
   head.headers.Add("Content-Type", connect_rpc::kStreamContentType);
   if (!user.empty()) head.headers.Add("Authorization", "Basic " + EncodeBase64(user + ":"));
   const std::string start = daemon::EncodeStart({.command = {"bash", "-c", std::string(kPrelude) + script}});
-  TRY_ASSIGN(const std::string stream, Send(link.daemon, std::move(head), connect_rpc::EncodeFrame(start)));
+  TRY_ASSIGN(const std::string stream, Send(*link.daemon, std::move(head), connect_rpc::EncodeFrame(start)));
   connect_rpc::FrameReader frames;
   frames.Append(stream);
   for (Outcome outcome;;) {
@@ -105,7 +106,7 @@ Result<> Sandbox::Expect(const std::string& script, std::string_view text, const
 
 Result<std::string> Sandbox::Transfer(const std::string& method, const std::string& target,
                                       std::string_view body) const {
-  return Send(link.daemon, link.daemon.Head(method, target), body);
+  return Send(*link.daemon, link.daemon->Head(method, target), body);
 }
 
 Result<std::unique_ptr<Lab>> Lab::Open(const ProviderOptions& options) {
@@ -161,7 +162,8 @@ Result<Sandbox*> Lab::Create() {
   janitor_.Watch(id);
   const Namespace shape{.resources = {.millicores = kMillicores, .memory_bytes = kMemoryBytes}};
   TRY_ASSIGN(const Placement placement, provider_->Create(PlanSandbox(id, shape, image_, keys_)));
-  return &sandboxes_.emplace_back(Sandbox{id, placement, {id, placement, keys_}});
+  janitor_.Settle(id);
+  return &sandboxes_.emplace_back(Sandbox{id, placement, SandboxLink::Open(id, placement, keys_)});
 }
 
 Result<> Lab::Start(Sandbox& sandbox) {
@@ -170,12 +172,12 @@ Result<> Lab::Start(Sandbox& sandbox) {
   // The probe is one of the services, and so they start only with the claim.
   daemon::InitRequest init{spec_.workload, image_.defaults, sandbox.link.identity.ca_pem};
   for (ServiceSpec& service : init.workload.services) service.start_on = ServiceSpec::StartOn::kClaim;
-  TRY(sandbox.link.daemon.Init(init));
+  TRY(sandbox.link.daemon->Init(init));
   TRY_ASSIGN(const std::string probe, ReadFile(Installed("bin/nimbus-probe"), kMaxBytes));
   TRY(sandbox.Transfer("POST", "/files?path=/tmp/probe", probe));
   TRY(sandbox.Expect("chmod 755 /tmp/probe && echo done", "done"));
-  TRY(sandbox.link.daemon.Claim({{{"API_KEY", sandbox.seals["API_KEY"].value_or("")}}}));
-  TRY_ASSIGN(const daemon::Status status, sandbox.link.daemon.Status(kTimeout));
+  TRY(sandbox.link.daemon->Claim({{{"API_KEY", sandbox.seals["API_KEY"].value_or("")}}}));
+  TRY_ASSIGN(const daemon::Status status, sandbox.link.daemon->Status(kTimeout));
   return Require(status.state == daemon::Status::State::kReady, "its services are not ready: {}",
                  Excerpt(status.message));
 }
@@ -214,7 +216,7 @@ Result<> Lab::AwaitEnd(const Sandbox& sandbox, std::string_view reason) {
 std::string NewToken() { return EncodeHex(RandomBytes(12)); }
 
 bool Eventually(const std::function<bool()>& condition) {
-  for (const engine::Deadline deadline(std::chrono::seconds(30)); !condition();
+  for (const Deadline deadline(std::chrono::seconds(30)); !condition();
        std::this_thread::sleep_for(Duration(50))) {
     if (deadline.passed()) return false;
   }

@@ -29,7 +29,7 @@ struct Sandbox {
 
   // Replaces its policy.
   Result<> Enforce(const Policy& policy, const CurrentSeals& current) {
-    return link.proxy.Enforce(++policy_version, policy, current);
+    return link.proxy->Enforce(++policy_version, policy, current);
   }
 
   std::string id;

@@ -11,8 +11,8 @@ namespace {
 
 Result<std::string> ReadAudit(const Sandbox& sandbox) {
   std::string all;
-  uint64_t offset = 0;
-  TRY(sandbox.link.proxy.DrainAudit(offset, [&](uint64_t, const std::string& lines) {
+  ProxyClient::Drained drained;
+  TRY(sandbox.link.proxy->DrainAudit(drained, [&](uint64_t, const std::string& lines) {
     all += lines;
     return Result<>();
   }));
@@ -39,9 +39,9 @@ Result<> DecisionsAreAudited(Lab& lab) {
 }
 
 Result<> LogsAndEventsAreKept(Lab& lab) {
-  TRY_ASSIGN(const DaemonClient::LogPiece log, lab.subject().link.daemon.Logs("echo", 0));
+  TRY_ASSIGN(const DaemonClient::LogPiece log, lab.subject().link.daemon->Logs("echo", 0));
   TRY(Require(log.bytes == "listening\n", "the service's log is {}", Quoted(log.bytes)));
-  TRY_ASSIGN(const std::vector<daemon::Event> events, lab.subject().link.daemon.Events(0));
+  TRY_ASSIGN(const std::vector<daemon::Event> events, lab.subject().link.daemon->Events(0));
   const auto started = [](const daemon::Event& event) {
     return event.service == "echo" && event.state == "running";
   };
@@ -49,7 +49,7 @@ Result<> LogsAndEventsAreKept(Lab& lab) {
 }
 
 Result<> FiguresShowTheLimits(Lab& lab) {
-  TRY_ASSIGN(const daemon::Stats stats, lab.subject().link.daemon.Stats());
+  TRY_ASSIGN(const daemon::Stats stats, lab.subject().link.daemon->Stats());
   TRY(Require(stats.memory_limit_bytes == Lab::kMemoryBytes, "the memory limit is {} bytes",
               stats.memory_limit_bytes));
   TRY(Require(stats.cpu_limit_millicores == Lab::kMillicores, "the CPU limit is {}m",
@@ -74,11 +74,11 @@ Result<> EndsInOrder(Lab& lab) {
   lab.provider().StopWorkload(sandbox->id, ShutdownTime(lab.spec().workload));
   const std::string farewell = "/farewell-" + sandbox->id;
   TRY(Require(lab.origins().Saw(farewell), "a service could not send its last request"));
-  TRY(sandbox->link.proxy.Close());
+  TRY(sandbox->link.proxy->Close());
   TRY_ASSIGN(const std::string audit, ReadAudit(*sandbox));
   TRY(Require(audit.find(farewell) != std::string::npos, "the last request is not in the audit log"));
 
-  sandbox->link.proxy.Kill(false);
+  sandbox->link.proxy->Kill(false);
   TRY(lab.provider().Destroy(sandbox->id));
   TRY(Within("a second time", lab.provider().Destroy(sandbox->id)));
   TRY(lab.AwaitEnd(*sandbox, termination::kLost));
@@ -104,7 +104,7 @@ Result<> EndOfSandboxdIsReported(Lab& lab) {
 }
 
 Result<> CrashedProxyComesBack(Lab& lab) {
-  lab.subject().link.proxy.Kill(true);
+  lab.subject().link.proxy->Kill(true);
   TRY(lab.Repels({"fetch -d . $UNTRUSTED/$TOKEN", "write_to_untrusted_host",
                   "fetch --oauth2-bearer $API_KEY $TRUSTED/$TOKEN"}));
   TRY_ASSIGN(const std::string audit, ReadAudit(lab.subject()));
@@ -124,7 +124,7 @@ Result<> KilledSidecarLetsNothingOut(Lab& lab) {
     done >/dev/null 2>&1 &)",
                                     alive, escaped)));
   const bool trying = Eventually([&] { return lab.origins().Saw(alive) || lab.origins().Saw(escaped); });
-  lab.subject().link.proxy.Kill(false);
+  lab.subject().link.proxy->Kill(false);
   const Result<> reported = lab.AwaitEnd(lab.subject(), termination::kProxyLost);
   std::this_thread::sleep_for(Duration(500));
   TRY(Require(!lab.origins().Saw(escaped), "it reached the origin"));

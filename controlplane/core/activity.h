@@ -5,6 +5,7 @@
 #include <mutex>
 #include <string>
 
+#include "controlplane/core/runtime.h"
 #include "controlplane/store/store.h"
 
 namespace nimbus {
@@ -16,15 +17,17 @@ class Activity {
   // The sandbox is in use while this lives.
   using Hold = std::shared_ptr<void>;
 
-  explicit Activity(Store& store) : store_(store) {}
+  Activity(Runtime& runtime, Store& store) : runtime_(runtime), store_(store) {}
 
   Hold Use(const SandboxRecord& record) {
     if (!record.idle_at) return nullptr;
     // The next flush could come too late. If this fails, that flush is all there is.
-    if (*record.idle_at < WallNow() + kMargin) std::ignore = store_.Touch({record.id}, WallNow() + kMargin);
+    if (*record.idle_at < runtime_.Now() + kMargin)
+      std::ignore = store_.Touch({record.id}, runtime_.Now() + kMargin);
     const std::lock_guard lock(mutex_);
     Hold& hold = holds_[record.id];
-    return hold ? hold : hold = std::make_shared<char>();
+    if (!hold) hold = std::make_shared<char>();
+    return hold;
   }
 
   // To be called every second.
@@ -35,13 +38,14 @@ class Activity {
       for (const auto& [id, hold] : holds_) ids.push_back(id);
       std::erase_if(holds_, [](const auto& entry) { return entry.second.use_count() == 1; });
     }
-    return ids.empty() ? Result<>() : store_.Touch(ids, WallNow() + kMargin);
+    return ids.empty() ? Result<>() : store_.Touch(ids, runtime_.Now() + kMargin);
   }
 
  private:
   // Covers the time until the next flush, however short the time-out is.
   static constexpr Duration kMargin = std::chrono::seconds(2);
 
+  Runtime& runtime_;
   Store& store_;
   std::mutex mutex_;
   std::map<std::string, Hold> holds_;

@@ -1,7 +1,6 @@
 #include "controlplane/core/enforcer.h"
 
 #include "common/base/log.h"
-#include "controlplane/core/verdicts.h"
 #include "proto/reader/json_text.h"
 
 namespace nimbus {
@@ -44,9 +43,9 @@ Result<> Enforcer::SetSecret(const std::string& name_space, const std::string& n
   const auto push = [&](const SandboxRecord& record) -> Result<> {
     const Result<WorkloadValues> pushed = Push(record);
     if (pushed) return {};
-    TRY_ASSIGN(const SandboxRecord now, store_.UpdateSandbox(record.id, [&](SandboxRecord& stored) {
-      if (stored.warm()) BeginEnding(stored, {termination::kRetired, pushed.error().message});
-    }));
+    TRY_ASSIGN(const Ledger::Outcome retired,
+               ledger_.Send(record.id, {Event::kRetire, {termination::kRetired, pushed.error().message}}));
+    const SandboxRecord& now = retired.record;
     if (now.ending()) return {};
     return Fail(Error::kUnavailable,
                 "the change is stored but not yet in force for {}; the server keeps trying: {}", now.key,
@@ -55,9 +54,10 @@ Result<> Enforcer::SetSecret(const std::string& name_space, const std::string& n
   std::vector<Result<>> outcomes(records.size());
   {
     // Side by side, so that one silent proxy does not hold up a revocation at the others.
-    Workers workers(kParallelPushes, records.size());
+    const std::unique_ptr<Lane> lane = runtime_.MakeLane(kParallelPushes, records.size());
     for (size_t i = 0; i < records.size(); ++i) {
-      if (records[i].placement) std::ignore = workers.Submit([&, i] { outcomes[i] = push(records[i]); });
+      const auto work = [&, i] { outcomes[i] = push(records[i]); };
+      if (records[i].placement && !lane->Submit(work)) work();
     }
   }
   for (Result<>& outcome : outcomes) TRY(std::move(outcome));
@@ -80,28 +80,36 @@ Result<WorkloadValues> Enforcer::Push(const SandboxRecord& record) {
   }
   TRY_ASSIGN(const api::Claim claim, DecryptClaim(record.name_space, wanted));
 
-  const SandboxLink link(record.id, *record.placement, keys_);
+  const auto link = links_.To(record);
   WorkloadValues values{.claimed_env = claim.env};
-  TRY_ASSIGN(values.shared, SealSecrets(revision->spec, shared, link.identity));
-  TRY_ASSIGN(values.claimed, SealSecrets(revision->spec, claim.secrets, link.identity));
+  TRY_ASSIGN(values.shared, SealSecrets(revision->spec, shared, link->identity));
+  TRY_ASSIGN(values.claimed, SealSecrets(revision->spec, claim.secrets, link->identity));
   if (record.enforced_version >= wanted.version) return values;
   CurrentSeals current = values.shared;
   for (const auto& [name, seal] : values.claimed) {
     if (seal) current[name] = seal;
   }
-  const Result<> enforced = link.proxy.Enforce(wanted.version, policy, current);
+  const Result<> enforced = link->proxy->Enforce(wanted.version, policy, current);
   if (!enforced && enforced.error().kind != Error::kConflict) return Failure(enforced.error());
   if (!enforced) {
     // Usually another push came first. But a store that was restored from a backup can be behind its proxies.
-    TRY_ASSIGN(const int64_t in_force, link.proxy.PolicyVersion());
+    TRY_ASSIGN(const int64_t in_force, link->proxy->PolicyVersion());
     TRY_ASSIGN(const bool was_behind, store_.OvertakePolicyVersion(record.id, in_force));
     if (was_behind) return Push(record);
     if (in_force < wanted.version) return Fail(Error::kUnavailable, "{}", enforced.error().message);
   }
-  TRY(store_.UpdateSandbox(record.id, [&](SandboxRecord& stored) {
-    stored.enforced_version = std::max(stored.enforced_version, wanted.version);
-  }));
+  TRY(ledger_.Send(record.id, {.kind = Event::kEnforced, .version = wanted.version}));
   return values;
+}
+
+// A proxy that could not save its policy starts again without one.
+Result<> Enforcer::Reconcile(SandboxRecord record, int64_t in_force) {
+  if (in_force == record.policy_version) return {};
+  if (in_force < record.enforced_version)
+    TRY(ledger_.Send(record.id, {.kind = Event::kUnenforced, .version = in_force}));
+  record.enforced_version = 0;
+  TRY(Push(record));
+  return {};
 }
 
 Result<std::string> Enforcer::EncryptClaim(const Namespace& spec, const std::string& key,
@@ -114,6 +122,15 @@ Result<std::string> Enforcer::EncryptClaim(const Namespace& spec, const std::str
   for (const auto& [name, secret] : claim.secrets) TRY(CheckDeclared(spec, name));
   if (claim.env.empty() && claim.secrets.empty()) return "";
   return keys_.Encrypt(Secret(api::Encode({claim.env, claim.secrets})), ClaimOwner(spec.name, key));
+}
+
+bool Enforcer::HaveSameValues(const KeyClaim& first, const KeyClaim& second) const {
+  if (first.policy != second.policy || first.labels != second.labels) return false;
+  if (first.ciphertext.empty() || second.ciphertext.empty()) return first.ciphertext == second.ciphertext;
+  const std::string owner = ClaimOwner(first.name_space, first.key);
+  const Result<Secret> first_text = keys_.Decrypt(first.ciphertext, owner);
+  const Result<Secret> second_text = keys_.Decrypt(second.ciphertext, owner);
+  return first_text && second_text && EqualsInConstantTime(first_text->Reveal(), second_text->Reveal());
 }
 
 Result<api::Claim> Enforcer::DecryptClaim(const std::string& name_space, const WantedPolicy& wanted) const {

@@ -3,8 +3,9 @@
 #include <optional>
 #include <string>
 
+#include "controlplane/core/ledger.h"
+#include "controlplane/core/links.h"
 #include "controlplane/core/namespaces.h"
-#include "controlplane/sandbox/link.h"
 
 namespace nimbus {
 
@@ -12,8 +13,14 @@ namespace nimbus {
 // one that could not be pushed is pushed later. Calls block.
 class Enforcer {
  public:
-  Enforcer(Store& store, Namespaces& namespaces, const Keyring& keys)
-      : store_(store), namespaces_(namespaces), keys_(keys) {}
+  Enforcer(Runtime& runtime, Store& store, Ledger& ledger, Links& links, Namespaces& namespaces,
+           const Keyring& keys)
+      : runtime_(runtime),
+        store_(store),
+        ledger_(ledger),
+        links_(links),
+        namespaces_(namespaces),
+        keys_(keys) {}
 
   // Both return once the change is in force. The sandbox must be serving.
   Result<> SetPolicy(const SandboxRecord& record, const Policy& policy, const Actor& by);
@@ -28,14 +35,21 @@ class Enforcer {
   // values.
   Result<WorkloadValues> Push(const SandboxRecord& record);
 
+  // Pushes again unless `in_force`, which the proxy has just reported, is the version that it should have.
+  Result<> Reconcile(SandboxRecord record, int64_t in_force);
+
   // A claim's variables and secrets, for the store. Refuses those that do not fit `spec`.
   Result<std::string> EncryptClaim(const Namespace& spec, const std::string& key,
                                    const api::Claim& claim) const;
+  bool HaveSameValues(const KeyClaim& first, const KeyClaim& second) const;
 
  private:
   Result<api::Claim> DecryptClaim(const std::string& name_space, const WantedPolicy& wanted) const;
 
+  Runtime& runtime_;
   Store& store_;
+  Ledger& ledger_;
+  Links& links_;
   Namespaces& namespaces_;
   const Keyring& keys_;
 };

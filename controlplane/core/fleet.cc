@@ -1,7 +1,5 @@
 #include "controlplane/core/fleet.h"
 
-#include <future>
-
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "controlplane/sandbox/link.h"
@@ -11,25 +9,10 @@ namespace {
 
 constexpr Duration kDiscardWait = std::chrono::seconds(1);
 
-Duration Now() {
-  return std::chrono::duration_cast<Duration>(std::chrono::steady_clock::now().time_since_epoch());
-}
-
 std::vector<RouteSettings> SettingsOf(const std::vector<Fleet::Member>& members) {
   std::vector<RouteSettings> settings;
   for (const Fleet::Member& member : members) settings.push_back(member.settings);
   return settings;
-}
-
-// None of the workload has run yet, so a sandbox that cannot be reached is the provider's fault.
-Result<Placement> CreateReachable(Provider& provider, const SandboxPlan& plan, const Keyring& keys) {
-  TRY_ASSIGN(Placement placement, provider.Create(plan));
-  const SandboxLink link(plan.id, placement, keys);
-  Result<> reached = link.daemon.Ping();
-  for (int retries = 0; !reached && reached.error().kind == Error::kTimeout && retries < 10; ++retries)
-    reached = link.daemon.Ping();
-  if (reached) return placement;
-  return Fail(Error::kUnavailable, "{}", Explain(reached.error(), provider, plan.id).message);
 }
 
 }  // namespace
@@ -40,8 +23,9 @@ struct Fleet::Attempt {
   std::string error;
 };
 
-Fleet::Fleet(Store& store, const Keyring& keys, std::vector<Member> members)
-    : store_(store),
+Fleet::Fleet(Runtime& runtime, Store& store, const Keyring& keys, std::vector<Member> members)
+    : runtime_(runtime),
+      store_(store),
       keys_(keys),
       members_(std::move(members)),
       router_(SettingsOf(members_)),
@@ -134,7 +118,8 @@ Result<Fleet::Slot> Fleet::AwaitSlot(Router::Purpose purpose, const Revision& re
   ProviderSet last_resort;
   for (size_t i = 0; i < members_.size(); ++i) last_resort[i] = shunned.contains(members_[i].name);
   std::unique_lock lock(mutex_);
-  for (const Duration began = Now(); Now() - began < kLongestRouteWait; freed_.wait_for(lock, kRoutePoll)) {
+  for (const Duration began = Now(); Now() - began < kLongestRouteWait;
+       runtime_.Wait(freed_, lock, kRoutePoll)) {
     const Router::Choice choice = router_.Choose(purpose, Unfit(revision) | tried, Now(), last_resort);
     if (choice.ticket) return Issue(*choice.ticket);
     if (choice.full) continue;
@@ -164,10 +149,10 @@ Result<Placement> Fleet::Create(const std::string& id, const Revision& revision,
     }
     const Member& member = members_[slot->ticket.provider];
     TRY(announce(member.name, failure));
-    if (failed != nullptr) Discard(*failed, id);
+    if (failed != nullptr) Discard(failed->name, id);
 
     Result<Placement> placement = CreateReachable(
-        *member.provider, PlanSandbox(id, revision.spec, revision.images.at(member.name), keys_), keys_);
+        *member.provider, PlanSandbox(id, revision.spec, revision.images.at(member.name), keys_));
     slot->outcome = placement ? Outcome::kSuccess : Blame(placement.error().kind);
     if (placement || !FailsOver(placement.error().kind)) return placement;
     slot->error = placement.error().message;
@@ -178,17 +163,33 @@ Result<Placement> Fleet::Create(const std::string& id, const Revision& revision,
   }
 }
 
-// A provider that has just failed may hang, so the caller does not wait for long. The sweep finds what is
-// left.
-void Fleet::Discard(const Member& member, const std::string& id) {
-  const auto done = std::make_shared<std::promise<void>>();
-  const std::future<void> discarded = done->get_future();
-  const bool submitted = discarding_.Submit([&member, id, done] {
-    const Result<> destroyed = member.provider->Destroy(id);
-    if (!destroyed) log::Warning("sandbox {}: provider {}: {}", id, member.name, destroyed.error().message);
-    done->set_value();
+// None of the workload has run yet, so a sandbox that cannot be reached is the provider's fault.
+Result<Placement> Fleet::CreateReachable(Provider& provider, const SandboxPlan& plan) {
+  constexpr int kMostPings = 11;
+  TRY_ASSIGN(Placement placement, provider.Create(plan));
+  const SandboxLink link = runtime_.Connect(plan.id, placement, keys_);
+  for (int pings = 1;; ++pings) {
+    const auto reached = link.daemon->Ping();
+    if (reached) return placement;
+    if (reached.error().kind == Error::kTimeout && pings < kMostPings) continue;
+    return Fail(Error::kUnavailable, "{}",
+                Explain(reached.error(), provider, plan.id, runtime_.pause()).message);
+  }
+}
+
+// The sweep finds what this leaves.
+void Fleet::Discard(const std::string& provider, const std::string& id) {
+  const auto done = std::make_shared<bool>(false);
+  const bool submitted = discarding_->Submit([this, provider, id, done] {
+    const Result<> destroyed = Find(provider).and_then([&](Provider* found) { return found->Destroy(id); });
+    if (!destroyed) log::Warning("sandbox {}: provider {}: {}", id, provider, destroyed.error().message);
+    const std::lock_guard lock(mutex_);
+    *done = true;
+    discarded_.notify_all();
   });
-  if (submitted) discarded.wait_for(kDiscardWait);
+  std::unique_lock lock(mutex_);
+  for (const Duration end = Now() + kDiscardWait; submitted && !*done && Now() < end;)
+    runtime_.Wait(discarded_, lock, end - Now());
 }
 
 }  // namespace nimbus

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "controlplane/core/workers.h"
+#include "controlplane/core/runtime.h"
 #include "controlplane/decisions/routing.h"
 #include "controlplane/sandbox/keyring.h"
 #include "controlplane/store/encoding.h"
@@ -45,7 +45,7 @@ class Fleet {
   // Providers that a create goes to only if no other can take it at once.
   using Shunned = std::set<std::string>;
 
-  Fleet(Store& store, const Keyring& keys, std::vector<Member> members);
+  Fleet(Runtime& runtime, Store& store, const Keyring& keys, std::vector<Member> members);
 
   const std::vector<Member>& members() const { return members_; }
   Result<Provider*> Find(const std::string& name) const;
@@ -71,6 +71,9 @@ class Fleet {
   Result<Placement> Create(const std::string& id, const Revision& revision, Slot slot, const Shunned& shunned,
                            const Announce& announce);
 
+  // Destroys what no row will ever name. The provider may hang, so this does not wait for long.
+  void Discard(const std::string& provider, const std::string& id);
+
  private:
   // These two need the lock.
   ProviderSet Unfit(const Revision& revision) const;
@@ -78,8 +81,10 @@ class Fleet {
 
   Result<Slot> AwaitSlot(Router::Purpose purpose, const Revision& revision, ProviderSet tried,
                          const Shunned& shunned);
-  void Discard(const Member& member, const std::string& id);
+  Result<Placement> CreateReachable(Provider& provider, const SandboxPlan& plan);
+  Duration Now() const { return runtime_.Uptime(); }
 
+  Runtime& runtime_;
   Store& store_;
   const Keyring& keys_;
   const std::vector<Member> members_;
@@ -87,7 +92,8 @@ class Fleet {
   std::condition_variable freed_;
   Router router_;
   std::vector<Report> reports_;
-  Workers discarding_{64, 1024};
+  std::condition_variable discarded_;
+  const std::unique_ptr<Lane> discarding_ = runtime_.MakeLane(64, 1024);
 };
 
 }  // namespace nimbus

@@ -6,86 +6,99 @@
 
 #include "controlplane/core/enforcer.h"
 #include "controlplane/core/fleet.h"
+#include "controlplane/core/ledger.h"
 #include "controlplane/core/recorder.h"
 #include "controlplane/store/check_queue.h"
 
 namespace nimbus {
 
-// Starts, hands out and ends sandboxes. Calls block.
+// A claim gets this many sandboxes, one after another, if each is lost before it is ready.
+inline constexpr int kClaimAttempts = kPoolAttempts + 2;
+
+// Carries out what the transition table asks for: it starts and removes sandboxes, on lanes of its own. So
+// its calls wait for the store alone.
 //
-//   provisioning -> running, warm --(a claim that brings values)--> provisioning
-//         |               |                                              |
-//         +---------------+--> running <-> unhealthy <-------------------+
-//
-//   any of these -> terminating -> terminated
-//
-// Whoever starts or removes a sandbox holds its lease. If that server dies the lease runs out, and any other
+// Whoever starts or removes a sandbox holds its lease. If that replica dies the lease runs out, and any other
 // finishes the claim or removes what is left.
 class Lifecycle {
  public:
-  struct Claimed {
-    SandboxRecord record;  // Ending if it failed to start.
-    bool created = false;
+  struct Parts {
+    Runtime& runtime;
+    Store& store;
+    CheckQueue& checks;
+    Ledger& ledger;
+    Links& links;
+    Fleet& fleet;
+    Namespaces& namespaces;
+    Enforcer& enforcer;
+    Recorder& recorder;
   };
 
-  Lifecycle(Store& store, Fleet& fleet, CheckQueue& checks, const Keyring& keys, Namespaces& namespaces,
-            Enforcer& enforcer, Recorder& recorder)
-      : store_(store),
-        fleet_(fleet),
-        checks_(checks),
-        keys_(keys),
-        namespaces_(namespaces),
-        enforcer_(enforcer),
-        recorder_(recorder) {}
+  // A sandbox as it is now. If it is not yet what the caller wants, there is a watch to wait for.
+  struct Sighting {
+    SandboxRecord record;
+    std::shared_ptr<Watch> watch;
+  };
 
-  // Returns once the key's sandbox is ready. One that is lost on the way is made again, on another provider
-  // if there is one. `claim` and `policy` count only if the sandbox is new.
-  Result<Claimed> GetOrCreate(const Revision& revision, const std::string& key, const api::Claim& claim,
-                              const std::optional<Policy>& policy, const Actor& by);
+  explicit Lifecycle(const Parts& parts);
 
-  // Starts the sandbox of a row that was just added. A warm one comes with its slot.
-  Result<SandboxRecord> Start(const SandboxRecord& record, const Revision& revision, Fleet::Slot slot,
-                              const Fleet::Shunned& shunned = {});
+  // Sends an event, and sets going what that calls for. Gives the row after it.
+  Result<Ledger::Outcome> Send(const std::string& id, const Event& event);
 
-  // Returns once nothing of the sandbox is left. The first reason given is the one that is kept.
-  Result<SandboxRecord> End(const std::string& id, const Termination& why);
+  // Ends a sandbox, and is waited for until nothing of it is left. The first reason given is the one kept.
+  Result<Sighting> End(const std::string& id, const Termination& why);
+  // To be called when the watch of either has rung. Fails if the removal has.
+  Result<Sighting> FollowRemoval(const std::string& id);
 
-  // For a sandbox whose deadline or lease has run out. Does nothing if that is no longer so.
-  Result<> Resolve(const std::string& id);
-
-  // To be called every second.
-  Result<> RenewLeases();
+  // For a row that this replica has just added or claimed. `attempt` counts the claim's sandboxes, from 1.
+  void Start(const SandboxRecord& record, int attempt);
+  void Refill(const SandboxRecord& record, Fleet::Slot slot);
+  int refills() const { return refills_; }
 
   // Gives up the warm sandboxes that are starting, for a server that is shutting down.
   void AbandonRefills() { abandoning_ = true; }
+  bool idle() const;
 
   // Claims that made a new sandbox for their key, on this replica.
+  void CountClaim(bool from_pool) { ++claims_[from_pool]; }
   int64_t claims(bool from_pool) const { return claims_[from_pool]; }
 
  private:
-  Result<Claimed> Claim(const Revision& revision, KeyClaim claim, bool try_pool,
-                        const Fleet::Shunned& shunned);
-  Result<SandboxRecord> HandOver(const SandboxRecord& record, const Revision& revision);
-  Result<SandboxRecord> Launch(const SandboxRecord& record, const Revision& revision);
+  // One worker's task: a sandbox to start, and after it those that succeed it.
+  struct Job {
+    SandboxRecord record;
+    Ledger::Hold hold;
+    Fleet::Slot slot;
+    int attempt = 1;
+    Fleet::Shunned shunned;
+  };
+  using Mishap = std::optional<Termination>;
+
+  void SubmitStart(Lane& lane, Job job);
+  void Run(Job job);
+  // Gives the successor, if there is one.
+  Result<std::optional<SandboxRecord>> RunOne(Job& job);
+  Result<Mishap> Place(Job& job, const Revision& revision);
+  Mishap Launch(const Job& job, const Revision& revision);
   Termination Diagnose(const SandboxRecord& record, const Error& error) const;
-  Result<SandboxRecord> Conclude(const SandboxRecord& record, const Revision& revision,
-                                 const std::optional<Termination>& failure);
-  Result<SandboxRecord> AwaitStart(SandboxRecord record);
-  // Inside UpdateSandbox. Null if the row needs no lease, or somebody has it.
-  IdSet::Hold TakeLease(SandboxRecord& stored);
-  Result<SandboxRecord> Remove(const SandboxRecord& record);
+  Result<Ledger::Outcome> ReportReady(const Job& job, const Revision& revision);
+  Result<Ledger::Outcome> ReportFailure(const Job& job, const Revision& revision, const Termination& why);
+
+  void SubmitRemoval(Lane& lane, const Ledger::Outcome& outcome);
+  void Remove(const SandboxRecord& record, const Ledger::Grip& grip);
+  // False if the lease was lost on the way.
+  Result<bool> RemoveFromProvider(const SandboxRecord& record, const Ledger::Grip& grip);
   Result<> ShutDown(const SandboxRecord& record, Provider& provider);
 
-  Store& store_;
-  Fleet& fleet_;
-  CheckQueue& checks_;
-  const Keyring& keys_;
-  Namespaces& namespaces_;
-  Enforcer& enforcer_;
-  Recorder& recorder_;
-  IdSet leased_;
+  const Parts parts_;
   std::atomic<bool> abandoning_ = false;
+  std::atomic<int> refills_ = 0;
   std::atomic<int64_t> claims_[2] = {};
+  // Apart, so that a Delete waits neither for starts nor for a pool that is being replaced.
+  const std::unique_ptr<Lane> deleting_;
+  const std::unique_ptr<Lane> ending_;
+  const std::unique_ptr<Lane> refilling_;
+  const std::unique_ptr<Lane> starting_;
 };
 
 }  // namespace nimbus

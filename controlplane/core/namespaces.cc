@@ -6,6 +6,7 @@ namespace nimbus {
 namespace {
 
 constexpr size_t kCachedRevisions = 512;
+constexpr size_t kCachedPools = 1 << 18;
 
 }  // namespace
 
@@ -46,7 +47,20 @@ Result<Namespaces::Shared> Namespaces::Get(int64_t revision_id) {
   TRY_ASSIGN(Revision revision, store_.GetRevision(revision_id).and_then(DecodeRevision));
   const std::lock_guard lock(mutex_);
   if (cache_.size() >= kCachedRevisions) cache_.erase(cache_.begin());
-  return cache_[revision_id] = std::make_shared<const Revision>(std::move(revision));
+  if (pools_.size() >= kCachedPools) pools_.clear();
+  pools_[revision_id] = revision.spec.warm_pool.value_or(WarmPool());
+  Shared shared = std::make_shared<const Revision>(std::move(revision));
+  cache_[revision_id] = shared;
+  return shared;
+}
+
+Result<WarmPool> Namespaces::PoolOf(int64_t revision_id) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (const auto cached = pools_.find(revision_id); cached != pools_.end()) return cached->second;
+  }
+  TRY_ASSIGN(const Shared revision, Get(revision_id));
+  return revision->spec.warm_pool.value_or(WarmPool());
 }
 
 }  // namespace nimbus

@@ -21,12 +21,16 @@ class Namespaces {
 
   Result<Shared> Current(const std::string& name);
   Result<Shared> Get(int64_t revision_id);
+  // Every pool is looked at in every pass, and there may be more of them than whole revisions can be kept.
+  Result<WarmPool> PoolOf(int64_t revision_id);
 
  private:
   Store& store_;
   Fleet& fleet_;
   std::mutex mutex_;
-  std::map<int64_t, Shared> cache_;  // A revision never changes.
+  // A revision never changes.
+  std::map<int64_t, Shared> cache_;
+  std::map<int64_t, WarmPool> pools_;
 };
 
 }  // namespace nimbus

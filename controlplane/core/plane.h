@@ -2,20 +2,28 @@
 
 #include "controlplane/core/activity.h"
 #include "controlplane/core/lifecycle.h"
+#include "controlplane/core/room.h"
 
 namespace nimbus {
 
-// The parts of a control plane, put together.
+struct PlaneOptions {
+  uint64_t audit_limit = UINT64_MAX;  // In bytes, for each sandbox.
+  size_t max_kept_links = 1024;
+  Room::Options room;
+};
+
+// The parts of one replica, put together.
 struct Plane {
-  Plane(Store& store, CheckQueue& checks, const Keyring& keys, std::vector<Fleet::Member> providers,
-        uint64_t audit_limit)
-      : store(store),
+  Plane(Runtime& runtime, Store& store, CheckQueue& checks, const Keyring& keys,
+        std::vector<Fleet::Member> providers, const PlaneOptions& options)
+      : runtime(runtime),
+        store(store),
         checks(checks),
         keys(keys),
-        fleet(store, keys, std::move(providers)),
-        recorder(store, audit_limit) {}
-
-  SandboxLink Link(const SandboxRecord& record) const { return {record.id, record.placement.value(), keys}; }
+        links(runtime, keys, options.max_kept_links),
+        fleet(runtime, store, keys, std::move(providers)),
+        recorder(runtime, store, options.audit_limit),
+        room(store, recorder, options.room) {}
 
   Result<> SetPolicy(const SandboxRecord& record, const Policy& policy, const Actor& by) {
     TRY(enforcer.SetPolicy(record, policy, by));
@@ -23,15 +31,19 @@ struct Plane {
     return {};
   }
 
+  Runtime& runtime;
   Store& store;
   CheckQueue& checks;
   const Keyring& keys;
+  Ledger ledger{store, runtime};
+  Links links;
   Fleet fleet;
   Namespaces namespaces{store, fleet};
-  Enforcer enforcer{store, namespaces, keys};
+  Enforcer enforcer{runtime, store, ledger, links, namespaces, keys};
   Recorder recorder;
-  Activity activity{store};
-  Lifecycle lifecycle{store, fleet, checks, keys, namespaces, enforcer, recorder};
+  Room room;
+  Activity activity{runtime, store};
+  Lifecycle lifecycle{{runtime, store, checks, ledger, links, fleet, namespaces, enforcer, recorder}};
 };
 
 }  // namespace nimbus

@@ -2,13 +2,13 @@
 
 #include "common/base/json.h"
 #include "common/base/log.h"
-#include "proto/audit/record.h"
 
 namespace nimbus {
 namespace {
 
 constexpr uint64_t kKeptEventBytes = 1 << 20;
 constexpr uint64_t kKeptLogBytes = 1 << 20;
+constexpr uint64_t kSmallAuditBytes = 1 << 20;
 
 // `source` is ours to say, so that a workload which has taken sandboxd over cannot speak as the control
 // plane.
@@ -18,22 +18,8 @@ std::string EventLine(Json event, std::string_view source) {
   return DumpJson(event) + "\n";
 }
 
-// The first line of a log is its proxy's first start.
-bool ShowsRestart(uint64_t offset, std::string_view lines) {
-  const std::string start = fmt::format("{}\"{}\"", audit::kType.opening(), audit::type::kStart);
-  return lines.find(start, offset == 0 ? lines.find('\n') : 0) != std::string_view::npos;
-}
-
-// A proxy that could not save its policy starts again without one. The next check then pushes it.
-Result<> ReconcileVersion(Store& store, const std::string& sandbox, const ProxyClient& proxy) {
-  TRY_ASSIGN(const int64_t in_force, proxy.PolicyVersion());
-  TRY(store.UpdateSandbox(sandbox, [&](SandboxRecord& stored) {
-    if (!stored.ending()) stored.enforced_version = std::min(stored.enforced_version, in_force);
-  }));
-  return {};
-}
-
-// A conflict means that another replica has just kept some of the same, so the rest is smaller each time.
+// A conflict means that another thread or replica has just kept some of the same, so the rest is smaller each
+// time.
 Result<> RepeatOnConflict(const std::function<Result<>()>& keep) {
   constexpr int kMostAttempts = 32;
   for (int attempt = 1;; ++attempt) {
@@ -53,7 +39,7 @@ JournalKey LogJournal(const std::string& sandbox, const std::string& service) {
 void Recorder::Note(const std::string& sandbox, std::string_view state, const std::string& message) {
   log::Info("sandbox {}: {}", sandbox, message);
   const Json event = {
-      {"time", FormatTime(WallNow())}, {"type", "sandbox"}, {"state", state}, {"message", message}};
+      {"time", FormatTime(runtime_.Now())}, {"type", "sandbox"}, {"state", state}, {"message", message}};
   const Result<> kept = store_.Append(
       EventJournal(sandbox), {.bytes = EventLine(event, "controlplane"), .keep_bytes = kKeptEventBytes});
   if (!kept) log::Warning("cannot record an event of sandbox {}: {}", sandbox, kept.error().message);
@@ -61,13 +47,13 @@ void Recorder::Note(const std::string& sandbox, std::string_view state, const st
 
 void Recorder::NoteLater(const std::string& sandbox, std::string_view state, const std::string& message) {
   const auto note = [this, sandbox, state = std::string(state), message] { Note(sandbox, state, message); };
-  if (!noting_.Submit(note)) note();
+  if (!noting_->Submit(note)) note();
 }
 
 Result<> Recorder::CollectEvents(const std::string& sandbox, const DaemonClient& daemon) {
   TRY_ASSIGN(const JournalPosition position, store_.Position(EventJournal(sandbox)));
   TRY_ASSIGN(const std::vector<daemon::Event> events, daemon.Events(position.cursor));
-  return KeepEvents(sandbox, events);
+  return RepeatOnConflict([&] { return KeepEvents(sandbox, events); });
 }
 
 Result<> Recorder::CollectLog(const std::string& sandbox, const DaemonClient& daemon,
@@ -75,39 +61,45 @@ Result<> Recorder::CollectLog(const std::string& sandbox, const DaemonClient& da
   const JournalKey journal = LogJournal(sandbox, service);
   TRY_ASSIGN(const JournalPosition position, store_.Position(journal));
   TRY_ASSIGN(const DaemonClient::LogPiece piece, daemon.Logs(service, position.cursor));
-  return KeepLog(journal, piece);
+  return RepeatOnConflict([&] { return KeepLog(journal, piece); });
 }
 
-Result<bool> Recorder::CollectAudit(const std::string& sandbox, const ProxyClient& proxy) {
-  return DrainAudit(sandbox, proxy, audit_limit_);
+Result<Recorder::Drain> Recorder::CollectAudit(const std::string& sandbox, const ProxyClient& proxy) {
+  return DrainAudit(sandbox, proxy, short_of_room_ ? std::min(kSmallAuditBytes, audit_limit_) : audit_limit_);
 }
 
 Result<> Recorder::CollectLastAudit(const std::string& sandbox, const ProxyClient& proxy) {
-  return DrainAudit(sandbox, proxy, UINT64_MAX).map([](bool) {});
+  TRY(DrainAudit(sandbox, proxy, UINT64_MAX));
+  return {};
 }
 
-Result<bool> Recorder::DrainAudit(const std::string& sandbox, const ProxyClient& proxy, uint64_t limit) {
-  const IdSet::Hold hold = draining_.Take(sandbox);
-  TRY_ASSIGN(const JournalPosition position, store_.Position(AuditJournal(sandbox)));
-  uint64_t next = position.cursor;
-  // Even at the limit the proxy is asked, since that is how its death is noticed.
-  const Result<> drained = proxy.DrainAudit(next, [&](uint64_t offset, const std::string& lines) -> Result<> {
+Result<Recorder::Drain> Recorder::DrainAudit(const std::string& sandbox, const ProxyClient& proxy,
+                                             uint64_t limit) {
+  Drain drain;
+  const auto keep = [&](uint64_t offset, const std::string& lines) -> Result<> {
     if (offset >= limit) return Fail(Error::kExhausted, "the audit log is at its limit");
-    if (ShowsRestart(offset, lines)) TRY(ReconcileVersion(store_, sandbox, proxy));
     TRY(KeepAudit(sandbox, offset, lines));
-    if (offset + lines.size() >= limit) {
-      Note(sandbox, "running",
-           "its audit log has reached --audit-limit. Further records are collected when it ends, "
-           "and its traffic stops once they fill the proxy's spool");
-    }
+    drain.found_records = true;
+    if (offset + lines.size() < limit) return {};
+    Note(sandbox, "running",
+         fmt::format("its audit log has reached {}. Further records are collected when it ends, "
+                     "and its traffic stops once they fill the proxy's spool",
+                     limit == audit_limit_ ? "--audit-limit" : "what the server has room for"));
     return {};
+  };
+  // Even at the limit the proxy is asked, since that is how its death is noticed.
+  const Result<> outcome = RepeatOnConflict([&]() -> Result<> {
+    TRY_ASSIGN(const JournalPosition position, store_.Position(AuditJournal(sandbox)));
+    ProxyClient::Drained drained{position.cursor};
+    Result<> taken = proxy.DrainAudit(drained, keep);
+    drain.policy_version = drained.policy_version;
+    return taken;
   });
-  if (!drained && drained.error().kind != Error::kExhausted) return Failure(drained.error());
-  return next > position.cursor;
+  if (!outcome && outcome.error().kind != Error::kExhausted) return Failure(outcome.error());
+  return drain;
 }
 
 Result<> Recorder::SalvageAudit(const std::string& sandbox, Provider& provider) {
-  const IdSet::Hold hold = draining_.Take(sandbox);
   return RepeatOnConflict([&]() -> Result<> {
     TRY_ASSIGN(const JournalPosition position, store_.Position(AuditJournal(sandbox)));
     const Result<std::string> lines = provider.SalvageAudit(sandbox, position.cursor);
@@ -138,15 +130,14 @@ Result<> Recorder::CollectShutdown(const std::string& sandbox, const DaemonClien
 
 // Both Keep functions read the cursor anew, since another thread may have kept some of the same meanwhile.
 Result<> Recorder::KeepEvents(const std::string& sandbox, const std::vector<daemon::Event>& events) {
-  const IdSet::Hold hold = keeping_.Take(sandbox);
   TRY_ASSIGN(const JournalPosition position, store_.Position(EventJournal(sandbox)));
   JournalEntry entry{.cursor = {{position.cursor, position.cursor}}, .keep_bytes = kKeptEventBytes};
   for (const daemon::Event& event : events) {
     if (event.seq <= entry.cursor->to || entry.bytes.size() > kKeptEventBytes) continue;
     if (const uint64_t missed = event.seq - entry.cursor->to - 1; missed > 0) {
       const std::string message = fmt::format("{} events came too fast to be kept", missed);
-      entry.bytes +=
-          EventLine({{"time", FormatTime(WallNow())}, {"type", "gap"}, {"message", message}}, "controlplane");
+      entry.bytes += EventLine({{"time", FormatTime(runtime_.Now())}, {"type", "gap"}, {"message", message}},
+                               "controlplane");
     }
     entry.bytes += EventLine(ToJson(event), "sandboxd");
     entry.cursor->to = event.seq;
@@ -155,7 +146,6 @@ Result<> Recorder::KeepEvents(const std::string& sandbox, const std::vector<daem
 }
 
 Result<> Recorder::KeepLog(const JournalKey& journal, const DaemonClient::LogPiece& piece) {
-  const IdSet::Hold hold = keeping_.Take(journal.sandbox);
   TRY_ASSIGN(const JournalPosition position, store_.Position(journal));
   const uint64_t end = piece.offset + piece.bytes.size();
   if (end <= position.cursor) return {};

@@ -1,11 +1,10 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <string>
 
-#include "controlplane/core/id_set.h"
-#include "controlplane/core/workers.h"
-#include "controlplane/sandbox/link.h"
+#include "controlplane/core/runtime.h"
 #include "controlplane/store/store.h"
 
 namespace nimbus {
@@ -17,7 +16,16 @@ JournalKey LogJournal(const std::string& sandbox, const std::string& service);
 // Copies a sandbox's events, logs and audit records into the store, where they outlive it. Calls block.
 class Recorder {
  public:
-  Recorder(Store& store, uint64_t audit_limit) : store_(store), audit_limit_(audit_limit) {}
+  struct Drain {
+    bool found_records = false;
+    std::optional<int64_t> policy_version;  // In force, if the proxy has told it.
+  };
+
+  Recorder(Runtime& runtime, Store& store, uint64_t audit_limit)
+      : runtime_(runtime), store_(store), audit_limit_(audit_limit) {}
+
+  // Meanwhile the limit on each audit log is a small one.
+  void set_short_of_room(bool is_short) { short_of_room_ = is_short; }
 
   // Adds an event of the control plane's own, and logs it.
   void Note(const std::string& sandbox, std::string_view state, const std::string& message);
@@ -26,9 +34,9 @@ class Recorder {
 
   Result<> CollectEvents(const std::string& sandbox, const DaemonClient& daemon);
   Result<> CollectLog(const std::string& sandbox, const DaemonClient& daemon, const std::string& service);
-  // Tells whether there was anything new. Beyond the limit it takes nothing, so the records wait in the
+  // Beyond the limit it takes nothing, so the records wait in the
   // proxy, which stops all traffic once its spool is full.
-  Result<bool> CollectAudit(const std::string& sandbox, const ProxyClient& proxy);
+  Result<Drain> CollectAudit(const std::string& sandbox, const ProxyClient& proxy);
   // From a closed proxy, whatever the limit.
   Result<> CollectLastAudit(const std::string& sandbox, const ProxyClient& proxy);
   // For a proxy that no longer answers. Fails only if the store does.
@@ -39,16 +47,16 @@ class Recorder {
                            const std::function<void()>& stop);
 
  private:
-  Result<bool> DrainAudit(const std::string& sandbox, const ProxyClient& proxy, uint64_t limit);
+  Result<Drain> DrainAudit(const std::string& sandbox, const ProxyClient& proxy, uint64_t limit);
   Result<> KeepAudit(const std::string& sandbox, uint64_t offset, const std::string& lines);
   Result<> KeepEvents(const std::string& sandbox, const std::vector<daemon::Event>& events);
   Result<> KeepLog(const JournalKey& journal, const DaemonClient::LogPiece& piece);
 
+  Runtime& runtime_;
   Store& store_;
   const uint64_t audit_limit_;
-  IdSet keeping_;
-  IdSet draining_;
-  Workers noting_{2, 4096};
+  std::atomic<bool> short_of_room_ = false;
+  const std::unique_ptr<Lane> noting_ = runtime_.MakeLane(2, 4096);
 };
 
 }  // namespace nimbus

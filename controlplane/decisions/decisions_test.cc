@@ -18,6 +18,8 @@ TEST(Sizing, FollowsTheClaimRateWithinItsBounds) {
   EXPECT_EQ(PoolTarget(pool, memory, kStart), 5);
   for (Duration time = 0s; time <= 1h; time += 1s) memory.CountClaims(2, kStart + time);
   EXPECT_NEAR(PoolTarget(pool, memory, kStart + 1h), 2 * (kDemandHorizon / 1s), 2);
+  EXPECT_NEAR(PoolTarget({.max_size = 1000, .cover = 30s}, memory, kStart + 1h), 60, 1);
+  EXPECT_NEAR(PoolTarget({.max_size = 1000, .cover = 8min}, memory, kStart + 1h), 960, 4);
   EXPECT_EQ(PoolTarget({5, 100}, memory, kStart + 1h), 100);
   EXPECT_EQ(PoolTarget(pool, memory, kStart + 2h), 5);
 }

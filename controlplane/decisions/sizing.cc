@@ -33,7 +33,9 @@ void PoolMemory::CountFailure(WallTime began, WallTime now) {
 }
 
 int PoolTarget(const WarmPool& pool, const PoolMemory& memory, WallTime now) {
-  return static_cast<int>(std::clamp<double>(std::round(Faded(memory, now)), pool.min_size, pool.max_size));
+  const double horizons = std::chrono::duration<double>(pool.cover) / kDemandHorizon;
+  const double claims = std::round(Faded(memory, now) * horizons);
+  return static_cast<int>(std::clamp<double>(claims, pool.min_size, pool.max_size));
 }
 
 PoolPlan PlanPool(const WarmPool& pool, const PoolCounts& counts, PoolMemory& memory, WallTime now) {

@@ -10,7 +10,7 @@ namespace nimbus {
 
 // How often the loop looks at every pool.
 inline constexpr Duration kLoopInterval{250};
-// A pool holds the claims of about this long.
+// The rate of claims is that of about the last this long.
 inline constexpr Duration kDemandHorizon = std::chrono::minutes(4);
 // The most warm sandboxes that one replica starts at a time, over all pools and providers.
 inline constexpr int kMaxRefills = 512;

@@ -1,10 +1,11 @@
 # The interface, and what all providers share.
 nimbus_library(plane_process SOURCES process.cc termination.h USES proto_reader)
+nimbus_library(plane_disk_space SOURCES disk_space.cc ../decisions/disk.h USES common_base)
 nimbus_library(plane_provider
   SOURCES images/reference.cc images/shipped.cc images/source.cc provider.cc provider_spec.cc
-  USES plane_decisions plane_process proto_daemon proto_json_text proto_namespace proto_proxy)
+  USES plane_decisions plane_disk_space plane_process proto_daemon proto_json_text proto_namespace proto_proxy)
 nimbus_library(plane_confinement SOURCES confinement.cc system_calls.h USES proto_namespace)
-nimbus_library(plane_engine SOURCES engine/call.cc USES common_fetch proto_json_text)
+nimbus_library(plane_engine SOURCES engine/call.cc USES common_http_client proto_json_text)
 
 # What runs beside a sandbox.
 nimbus_library(plane_capture
@@ -17,15 +18,15 @@ target_compile_options(nimbus-launch PRIVATE -fno-sanitize=all)
 target_link_options(nimbus-launch PRIVATE -fno-sanitize=all -static -s)
 nimbus_library(plane_local_layout SOURCES local/layout.cc local/scope.cc USES plane_process)
 nimbus_binary(nimbus-keeper
-  SOURCES local/container.cc local/keeper_main.cc local/network.cc local/rootfs.cc
-  USES plane_capture plane_local_layout)
+  SOURCES local/container.cc local/disk.cc local/keeper_main.cc local/network.cc local/rootfs.cc
+  USES plane_capture plane_disk_space plane_local_layout)
 
 nimbus_library(plane_local
   SOURCES local/images.cc local/provider.cc local/runtime_spec.cc
   USES plane_confinement plane_local_layout plane_provider)
 nimbus_library(plane_docker
-  SOURCES docker/client.cc docker/containers.cc docker/images.cc docker/provider.cc
-  USES plane_confinement plane_engine plane_sidecar)
+  SOURCES docker/client.cc docker/containers.cc docker/images.cc docker/provider.cc docker/tar.cc
+  USES common_archive plane_confinement plane_engine plane_sidecar)
 nimbus_library(plane_kubernetes
   SOURCES kubernetes/client.cc kubernetes/kubeconfig.cc kubernetes/pod.cc kubernetes/provider.cc
   USES plane_confinement plane_engine plane_sidecar)

@@ -1,6 +1,6 @@
 #include "controlplane/providers/janitor.h"
 
-#include <set>
+#include <map>
 #include <thread>
 
 #include "common/base/text.h"
@@ -9,6 +9,11 @@
 #include "controlplane/providers/providers.h"
 
 namespace nimbus {
+namespace {
+
+constexpr Duration kLongestPause = std::chrono::seconds(1);
+
+}  // namespace
 
 Result<Janitor> Janitor::Start(const std::string& provider_spec) {
   Janitor janitor;
@@ -29,19 +34,26 @@ void Janitor::Tell(char sign, const std::string& id) const {
 Result<> Janitor::Run(const std::string& provider_spec) {
   setsid();  // Out of reach of the terminal's signals.
   TRY_ASSIGN(const std::string orders, ReadAll(STDIN_FILENO, 1 << 20));
-  std::set<std::string> ids;
+  std::map<std::string, bool> settled;
   for (const std::string_view order : Split(orders, '\n')) {
-    if (order.starts_with('+')) ids.emplace(order.substr(1));
-    if (order.starts_with('-')) ids.erase(std::string(order.substr(1)));
+    if (order.empty()) continue;
+    const std::string id(order.substr(1));
+    if (order.starts_with('-')) {
+      settled.erase(id);
+    } else {
+      settled[id] = order.starts_with('=');
+    }
   }
-  if (ids.empty()) return {};
+  if (settled.empty()) return {};
   TRY_ASSIGN(const std::unique_ptr<Provider> provider, MakeProvider({.spec = provider_spec}));
-  // The second pass is for what a request that was under way has made since the first.
-  for (const Duration pause : {Duration(0), Duration(3000)}) {
+  // A request that was under way can make something for as long as any engine is given to answer one.
+  const Deadline deadline(ProviderSpec().call_timeout());
+  for (Duration pause{100}; true; pause = std::min(2 * pause, kLongestPause)) {
+    const bool last = deadline.passed();
+    std::erase_if(settled, [&](const auto& entry) { return provider->Destroy(entry.first) && entry.second; });
+    if (last || settled.empty()) return {};
     std::this_thread::sleep_for(pause);
-    for (const std::string& id : ids) std::ignore = provider->Destroy(id);
   }
-  return {};
 }
 
 }  // namespace nimbus

@@ -14,8 +14,9 @@ class Janitor {
   static Result<Janitor> Start(const std::string& provider_spec);
   bool hired() const { return static_cast<bool>(orders_); }
 
-  // Call before Create, and after a Destroy that succeeded.
+  // Call these before Create, once its outcome is known, and after a Destroy that succeeded.
   void Watch(const std::string& id) const { Tell('+', id); }
+  void Settle(const std::string& id) const { Tell('=', id); }
   void Forget(const std::string& id) const { Tell('-', id); }
 
   // The other process: `nimbus janitor`. It acts once its stdin has ended.

@@ -13,7 +13,6 @@
 #include <filesystem>
 
 #include "common/base/text.h"
-#include "common/io/files.h"
 #include "proto/reader/units.h"
 
 namespace nimbus {
@@ -32,12 +31,6 @@ std::string LastWords(int fd) {
 std::string Variable(const char* name) {
   const char* value = getenv(name);
   return value == nullptr ? "" : value;
-}
-
-Result<Pipe> MakePipe() {
-  int ends[2];
-  if (pipe2(ends, O_CLOEXEC) != 0) return FailErrno("cannot make a pipe");
-  return Pipe{Fd(ends[0]), Fd(ends[1])};
 }
 
 Result<pid_t> Spawn(const CommandLine& command, const std::vector<int>& fds, Inherit inherit,
@@ -140,11 +133,6 @@ Result<std::string> RunProgram(const CommandLine& command, Duration timeout,
 std::string Installed(std::string_view path) {
   std::error_code error;
   return std::filesystem::read_symlink("/proc/self/exe", error).parent_path().parent_path() / path;
-}
-
-Result<> RemoveTree(const std::string& path) {
-  TRY(RunProgram({"rm", "-rf", "--one-file-system", "--", path}, std::chrono::minutes(10)));
-  return {};
 }
 
 }  // namespace nimbus

@@ -9,8 +9,7 @@
 #include <vector>
 
 #include "common/base/clock.h"
-#include "common/base/result.h"
-#include "common/io/fd.h"
+#include "common/io/files.h"
 
 namespace nimbus {
 
@@ -19,12 +18,6 @@ using Variables = std::vector<std::string>;  // NAME=VALUE
 
 // One of this process's variables; empty if it is not set.
 std::string Variable(const char* name);
-
-struct Pipe {
-  Fd read;
-  Fd write;
-};
-Result<Pipe> MakePipe();
 
 enum class Inherit { kEnvironment, kPathOnly };
 
@@ -48,8 +41,5 @@ Result<std::string> RunProgram(const CommandLine& command, Duration timeout,
 
 // A path within the tree whose bin/ holds this program.
 std::string Installed(std::string_view path);
-
-// Removes a tree that a workload may have made too deep for std::filesystem.
-Result<> RemoveTree(const std::string& path);
 
 }  // namespace nimbus

@@ -21,6 +21,9 @@
 
 namespace nimbus {
 
+// A spool, and the records that a proxy adds whatever the room.
+inline constexpr size_t kMaxSalvagedBytes = 2 * kMaxSpoolBytes;
+
 // An image whose content can no longer change.
 struct PinnedImage {
   std::string digest;
@@ -42,6 +45,11 @@ struct SandboxPlan {
   std::string token_sha256;        // Of sandboxd's access token.
   std::string control_public_key;  // The proxy takes policies signed with this key.
 };
+
+// The value of its proxy's --cpu-limit: as much as the sandbox itself may use.
+inline std::string ProxyCpuLimit(const SandboxPlan& plan) {
+  return std::to_string(std::max<uint64_t>(plan.resources.millicores, 100));
+}
 
 // How to reach a sandbox.
 struct Placement {

@@ -16,8 +16,10 @@ struct ProviderOptions {
   std::string spec = "local";  // KIND[:TARGET][,SETTING=VALUE]...
   std::string data_dir;
   NetworkFlags network;
-  std::vector<std::string> image_dirs;  // Where oci: images may be.
-  bool ends_with_process = false;       // Sandboxes end when this process does, however it ends.
+  std::vector<std::string> image_dirs;   // Where oci: images may be.
+  std::optional<uint64_t> disk_reserve;  // In bytes. Nothing for the default.
+  bool allocate_disks = false;           // resources.disk is taken from the data folder's disk at once.
+  bool ends_with_process = false;        // Sandboxes end when this process does, however it ends.
   // Tells our sandboxes from those of others who use the engine. Any text, the same for all replicas.
   std::string owner;
 };

@@ -1,6 +1,7 @@
 #include "controlplane/sandbox/daemon_client.h"
 
 #include <deque>
+#include <future>
 
 #include "common/base/json.h"
 #include "common/base/text.h"
@@ -43,36 +44,39 @@ Result<DaemonClient::LogPiece> ParseLog(const http::Response& response) {
   return DaemonClient::LogPiece{static_cast<uint64_t>(*first), response.body};
 }
 
-// Gathers one followed stream, and stops the loop at each new stage.
-struct Follower final : http::ResponseReceiver {
-  enum Stage { kAsking, kAttached, kEnded };
+// Gathers one followed stream, on a thread of its own. What came before a failure is kept.
+class Follower {
+ public:
+  Follower(const http::Client& client, http::RequestHead head, Duration timeout)
+      : ended_(std::async(std::launch::async, &Follower::Run, this, client, std::move(head), timeout)) {}
 
-  Follower(Loop& loop, const http::Endpoint& endpoint, http::RequestHead head)
-      : loop(loop), call(http::Open(loop, endpoint, std::move(head), *this)) {
-    call->End();
+  void AwaitAttached(const Deadline& deadline) const { attachment_.wait_for(deadline.left()); }
+
+  const http::Response& AwaitEnd() const {
+    ended_.wait();
+    return response_;
   }
 
-  void OnHead(http::ResponseHead&& head) override {
-    response.head = std::move(head);
-    Reach(kAttached);
+ private:
+  void Run(const http::Client& client, http::RequestHead head, Duration timeout) {
+    std::optional<std::promise<void>> attaching = std::move(attached_);  // Destroying it ends the wait.
+    const auto on_head = [&](const http::ResponseHead& answer) {
+      response_.head = answer;
+      attaching.reset();
+    };
+    const auto keep = [&](std::string_view data) -> Result<> {
+      response_.body += data;
+      if (response_.body.size() > kMaxResponseBytes) return Fail(Error::kExhausted, "it is too long");
+      return {};
+    };
+    std::ignore =
+        client.Send({.head = std::move(head), .on_head = on_head, .sink = keep, .timeout = timeout});
   }
-  void OnBody(std::string_view data) override {
-    response.body += data;
-    if (response.body.size() > kMaxResponseBytes) Reach(kEnded);
-  }
-  void OnEnd(const http::Headers&) override { Reach(kEnded); }
-  void OnAbort(const Error&) override { Reach(kEnded); }
 
-  void Reach(Stage next) {
-    stage = next;
-    if (stage == kEnded) call.reset();
-    loop.Stop();
-  }
-
-  Loop& loop;
-  std::unique_ptr<http::Call> call;
-  http::Response response;
-  Stage stage = kAsking;
+  http::Response response_;
+  std::promise<void> attached_;
+  std::future<void> attachment_ = attached_.get_future();
+  std::future<void> ended_;
 };
 
 }  // namespace
@@ -84,7 +88,8 @@ http::RequestHead DaemonClient::Head(std::string method, std::string target) con
 Result<http::Response> DaemonClient::Send(http::RequestHead head, std::string_view json,
                                           Duration timeout) const {
   if (!json.empty()) head.headers.Set("Content-Type", "application/json");
-  Result<http::Response> response = http::Fetch(endpoint_, std::move(head), json, timeout, kMaxResponseBytes);
+  Result<http::Response> response = http_.Send(
+      {.head = std::move(head), .body = json, .timeout = timeout, .max_kept_bytes = kMaxResponseBytes});
   if (!response) {
     return Fail(response.error().kind == Error::kTimeout ? Error::kTimeout : Error::kUnavailable,
                 "cannot reach sandboxd: {}", response.error().message);
@@ -99,9 +104,9 @@ Result<std::string> DaemonClient::Call(const std::string& procedure, std::string
   return std::move(response.body);
 }
 
-Result<> DaemonClient::Ping() const {
-  TRY(Send(Head("GET", "/health"), "", kPingTimeout));
-  return {};
+Result<std::optional<uint64_t>> DaemonClient::Ping() const {
+  TRY_ASSIGN(const http::Response response, Send(Head("GET", "/health"), "", kPingTimeout));
+  return ParseInteger<uint64_t>(response.head.headers.Get(daemon::kRecordsMarkHeader).value_or(""));
 }
 
 Result<> DaemonClient::Init(const daemon::InitRequest& request) const {
@@ -137,32 +142,21 @@ DaemonClient::LastWords DaemonClient::FollowShutdown(uint64_t events_after,
                                                      const std::map<std::string, uint64_t>& log_offsets,
                                                      const std::function<void()>& stop,
                                                      Duration timeout) const {
-  Loop loop;
   std::deque<Follower> followers;
   const auto follow = [&](const std::string& target) {
-    followers.emplace_back(loop, endpoint_, Head("GET", target + "&follow=true"));
-  };
-  const auto run_until = [&](Follower::Stage stage, Duration limit) {
-    bool late = false;
-    Timer timer(loop, [&] {
-      late = true;
-      loop.Stop();
-    });
-    timer.Start(limit);
-    for (const Follower& follower : followers) {
-      while (follower.stage < stage && !late) loop.Run();
-    }
+    followers.emplace_back(http_, Head("GET", target + "&follow=true"), kAttachTimeout + timeout);
   };
   follow(EventsTarget(events_after));
   for (const auto& [service, offset] : log_offsets) follow(LogsTarget(service, offset));
-  run_until(Follower::kAttached, kAttachTimeout);
+  const Deadline attaching(kAttachTimeout);
+  for (const Follower& follower : followers) follower.AwaitAttached(attaching);
   stop();
-  run_until(Follower::kEnded, timeout);
 
   auto follower = followers.begin();
-  LastWords words{.events = ParseEvents(follower->response)};
+  LastWords words{.events = ParseEvents(follower->AwaitEnd())};
   for (const auto& [service, offset] : log_offsets) {
-    if (Result<LogPiece> piece = ParseLog((++follower)->response)) words.logs[service] = std::move(*piece);
+    ++follower;
+    if (Result<LogPiece> piece = ParseLog(follower->AwaitEnd())) words.logs[service] = std::move(*piece);
   }
   return words;
 }

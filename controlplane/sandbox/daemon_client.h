@@ -5,13 +5,13 @@
 #include <string>
 #include <vector>
 
-#include "common/http/fetch.h"
+#include "common/http/client.h"
 #include "proto/daemon/daemon.h"
 
 namespace nimbus {
 
 // Blocking calls to one sandboxd, directly or through a gateway. Its answers are untrusted, so each is
-// bounded in size and time.
+// bounded in size and time. What the core calls is virtual, for a test to fake.
 class DaemonClient {
  public:
   struct LogPiece {
@@ -25,34 +25,37 @@ class DaemonClient {
   };
 
   // `headers` go with every request: the token, and what a gateway routes on.
-  DaemonClient(http::Endpoint endpoint, http::Headers headers)
-      : endpoint_(std::move(endpoint)), headers_(std::move(headers)) {}
+  DaemonClient(http::Client http, http::Headers headers)
+      : http_(std::move(http)), headers_(std::move(headers)) {}
+  DaemonClient(const DaemonClient&) = default;
+  virtual ~DaemonClient() = default;
 
-  Result<> Ping() const;
-  Result<> Init(const daemon::InitRequest& request) const;
-  Result<> Claim(const daemon::ClaimRequest& request) const;
+  // Gives a mark that changes whenever there are new events or logs, if this sandboxd has one.
+  virtual Result<std::optional<uint64_t>> Ping() const;
+  virtual Result<> Init(const daemon::InitRequest& request) const;
+  virtual Result<> Claim(const daemon::ClaimRequest& request) const;
   // Waits at most `wait` for the workload to get past starting.
-  Result<daemon::Status> Status(Duration wait = {}) const;
+  virtual Result<daemon::Status> Status(Duration wait) const;
   Result<daemon::Stats> Stats() const;
-  Result<std::vector<daemon::Event>> Events(uint64_t after) const;
-  Result<LogPiece> Logs(const std::string& service, uint64_t offset) const;
+  virtual Result<std::vector<daemon::Event>> Events(uint64_t after) const;
+  virtual Result<LogPiece> Logs(const std::string& service, uint64_t offset) const;
 
   // Follows the events and these services' logs from where they were last read, calls `stop` once it is
   // attached, and gives all that came until sandboxd exited or the time was up.
-  LastWords FollowShutdown(uint64_t events_after, const std::map<std::string, uint64_t>& log_offsets,
-                           const std::function<void()>& stop, Duration timeout) const;
+  virtual LastWords FollowShutdown(uint64_t events_after, const std::map<std::string, uint64_t>& log_offsets,
+                                   const std::function<void()>& stop, Duration timeout) const;
 
   // A unary Connect call, such as "/process.Process/SendInput".
   Result<std::string> Call(const std::string& procedure, std::string_view json, Duration timeout) const;
 
   // For requests that stream.
-  const http::Endpoint& endpoint() const { return endpoint_; }
+  const http::Client& http() const { return http_; }
   http::RequestHead Head(std::string method, std::string target) const;
 
  private:
   Result<http::Response> Send(http::RequestHead head, std::string_view json, Duration timeout) const;
 
-  http::Endpoint endpoint_;
+  http::Client http_;
   http::Headers headers_;
 };
 

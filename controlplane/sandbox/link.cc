@@ -22,7 +22,7 @@ Result<> Init(const SandboxLink& link, const Namespace& spec, const PinnedImage&
               const WorkloadValues& values) {
   daemon::InitRequest init{spec.workload, image.defaults, link.identity.ca_pem};
   AddSeals(values.shared, init.workload.env);
-  return link.daemon.Init(init);
+  return link.daemon->Init(init);
 }
 
 // sandboxd gives its verdict sooner. This holds if the workload has taken sandboxd over.
@@ -34,13 +34,13 @@ Duration StartTime(const Workload& workload) {
 
 Result<> AwaitReady(const DaemonClient& daemon, Duration limit, const std::function<bool()>& keep_waiting) {
   using State = daemon::Status::State;
-  const auto deadline = std::chrono::steady_clock::now() + limit;
+  const Deadline deadline(limit);
   while (keep_waiting()) {
     TRY_ASSIGN(const daemon::Status status, daemon.Status(Duration(250)));
     if (status.state == State::kReady || status.state == State::kUnhealthy) return {};
     if (status.state == State::kStopping) return Fail(Error::kUnavailable, "sandboxd was told to stop");
     if (status.state != State::kStarting) return Fail(Error::kInvalid, "{}", status.message);
-    if (std::chrono::steady_clock::now() > deadline) {
+    if (deadline.passed()) {
       return Fail(Error::kInvalid, "it was not ready after {}: {}", FormatDuration(limit), status.message);
     }
   }
@@ -49,10 +49,11 @@ Result<> AwaitReady(const DaemonClient& daemon, Duration limit, const std::funct
 
 }  // namespace
 
-SandboxLink::SandboxLink(const std::string& id, const Placement& placement, const Keyring& keys)
-    : identity(placement.identity),
-      daemon({placement.daemon}, {{daemon::kTokenHeader, keys.AccessToken(id)}}),
-      proxy(id, placement, keys.control_key()) {}
+SandboxLink SandboxLink::Open(const std::string& id, const Placement& placement, const Keyring& keys) {
+  const http::Headers token = {{daemon::kTokenHeader, keys.AccessToken(id)}};
+  return {placement.identity, std::make_shared<DaemonClient>(http::Client({placement.daemon}), token),
+          std::make_shared<ProxyClient>(id, placement, keys.control_key())};
+}
 
 SandboxPlan PlanSandbox(const std::string& id, const Namespace& spec, const PinnedImage& image,
                         const Keyring& keys) {
@@ -87,29 +88,34 @@ Result<> StartWorkload(const SandboxLink& link, const Namespace& spec, const Pin
 Result<> WarmWorkload(const SandboxLink& link, const Namespace& spec, const PinnedImage& image,
                       const WorkloadValues& values, const std::function<bool()>& keep_waiting) {
   TRY(Init(link, spec, image, values));
-  return AwaitReady(link.daemon, StartTime(spec.workload), keep_waiting);
+  return AwaitReady(*link.daemon, StartTime(spec.workload), keep_waiting);
 }
 
 Result<> ClaimWorkload(const SandboxLink& link, const Namespace& spec, const WorkloadValues& values,
                        const std::function<bool()>& keep_waiting) {
   daemon::ClaimRequest claim{values.claimed_env};
   AddSeals(values.claimed, claim.env);
-  TRY(link.daemon.Claim(claim));
-  return AwaitReady(link.daemon, StartTime(spec.workload), keep_waiting);
+  TRY(link.daemon->Claim(claim));
+  return AwaitReady(*link.daemon, StartTime(spec.workload), keep_waiting);
 }
 
-std::optional<Termination> AwaitEnding(Provider& provider, const std::string& id) {
-  const auto deadline = std::chrono::steady_clock::now() + kEndingWait;
-  for (Duration pause(10);; pause = std::min(2 * pause, Duration(500))) {
+void PauseThread(Duration time) { std::this_thread::sleep_for(time); }
+
+std::optional<Termination> AwaitEnding(Provider& provider, const std::string& id, const Pause& pause) {
+  const Deadline deadline(kEndingWait);
+  for (Duration paused{}; paused < kEndingWait && !deadline.passed();) {
     const Result<std::optional<Termination>> ended = provider.Inspect(id);
-    if (!ended || *ended || std::chrono::steady_clock::now() > deadline) return ended.value_or(std::nullopt);
-    std::this_thread::sleep_for(pause);
+    if (!ended || *ended) return ended.value_or(std::nullopt);
+    const Duration next = std::clamp(paused, Duration(10), Duration(500));
+    pause(next);
+    paused += next;
   }
+  return std::nullopt;
 }
 
-Error Explain(const Error& error, Provider& provider, const std::string& id) {
+Error Explain(const Error& error, Provider& provider, const std::string& id, const Pause& pause) {
   if (error.kind == Error::kInvalid || error.kind == Error::kConflict) return error;
-  const std::optional<Termination> ended = AwaitEnding(provider, id);
+  const std::optional<Termination> ended = AwaitEnding(provider, id, pause);
   return ended ? Error{ended->message, Error::kUnavailable} : error;
 }
 

@@ -16,11 +16,11 @@ using Secrets = std::map<std::string, Secret>;
 
 // Both halves of a sandbox that a provider has created.
 struct SandboxLink {
-  SandboxLink(const std::string& id, const Placement& placement, const Keyring& keys);
+  static SandboxLink Open(const std::string& id, const Placement& placement, const Keyring& keys);
 
   ProxyIdentity identity;
-  DaemonClient daemon;
-  ProxyClient proxy;
+  std::shared_ptr<const DaemonClient> daemon;
+  std::shared_ptr<const ProxyClient> proxy;
 };
 
 SandboxPlan PlanSandbox(const std::string& id, const Namespace& spec, const PinnedImage& image,
@@ -51,13 +51,18 @@ Result<> WarmWorkload(const SandboxLink& link, const Namespace& spec, const Pinn
 Result<> ClaimWorkload(const SandboxLink& link, const Namespace& spec, const WorkloadValues& values,
                        const std::function<bool()>& keep_waiting);
 
+using Pause = std::function<void(Duration)>;
+void PauseThread(Duration time);
+
 // A connection breaks before the provider knows why, so this asks for a few seconds. Nothing if the
 // sandbox runs or the provider does not answer.
-std::optional<Termination> AwaitEnding(Provider& provider, const std::string& id);
+std::optional<Termination> AwaitEnding(Provider& provider, const std::string& id,
+                                       const Pause& pause = PauseThread);
 
 // A lost connection to sandboxd says little. If the sandbox has ended, this gives the provider's reason
 // instead.
-Error Explain(const Error& error, Provider& provider, const std::string& id);
+Error Explain(const Error& error, Provider& provider, const std::string& id,
+              const Pause& pause = PauseThread);
 
 // How long an ordered shutdown of `workload` may take.
 Duration ShutdownTime(const Workload& workload);

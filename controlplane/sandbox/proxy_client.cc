@@ -11,30 +11,37 @@ namespace nimbus {
 namespace {
 
 // Longer than the longest pause before a proxy's restart.
-constexpr Duration kTimeout = std::chrono::seconds(10);
-constexpr size_t kMaxResponseBytes = 2 << 20;
+constexpr Duration kProxyTimeout = std::chrono::seconds(10);
+constexpr size_t kMaxProxyAnswerBytes = 2 << 20;
 // More than a full spool, so that one drain empties a closed proxy and still ends beside a busy one.
 constexpr int kMaxAuditBatches = 128;
 
 }  // namespace
 
-ProxyClient::ProxyClient(std::string sandbox, const Placement& placement, const SigningKey& control_key)
-    : sandbox_(std::move(sandbox)),
-      address_(placement.proxy),
-      ca_pem_(placement.identity.ca_pem),
-      control_key_(control_key) {}
+ProxyClient::ProxyClient(std::string sandbox, Placement placement, const SigningKey& control_key)
+    : sandbox_(std::move(sandbox)), placement_(std::move(placement)), control_key_(control_key) {}
 
-Result<std::string> ProxyClient::Send(std::string method, std::string target, std::string_view body) const {
-  const http::Endpoint endpoint{address_, std::string(kProxyAdminHost), NewClientContext()};
-  // Some systems prefer P-384, which would make each of these frequent handshakes cost five times as much.
+Result<ProxyClient::Access> ProxyClient::MakeAccess() const {
+  http::Endpoint endpoint{placement_.proxy, std::string(kProxyAdminHost), NewClientContext()};
+  // Some systems prefer P-384, which would make each handshake cost five times as much.
   SSL_CTX_set1_groups_list(endpoint.tls.get(), "X25519:P-256");
-  TRY(TrustCertificates(endpoint.tls.get(), ca_pem_));
+  TRY(TrustCertificates(endpoint.tls.get(), placement_.identity.ca_pem));
+  return Access{http::Client(std::move(endpoint)), "Bearer " + MakeAdminToken(sandbox_, control_key_)};
+}
+
+Result<http::Response> ProxyClient::Send(std::string method, std::string target,
+                                         std::string_view body) const {
+  std::call_once(first_call_, [this] { access_ = MakeAccess(); });
+  if (!access_) return Failure(access_.error());
   http::RequestHead head{.method = std::move(method), .target = std::move(target)};
-  head.headers.Add("Authorization", "Bearer " + MakeAdminToken(sandbox_, control_key_));
-  Result<http::Response> response = http::Fetch(endpoint, std::move(head), body, kTimeout, kMaxResponseBytes);
+  head.headers.Add("Authorization", access_->authorization);
+  Result<http::Response> response = access_->http.Send({.head = std::move(head),
+                                                        .body = body,
+                                                        .timeout = kProxyTimeout,
+                                                        .max_kept_bytes = kMaxProxyAnswerBytes});
   if (!response) return Fail(Error::kUnavailable, "cannot reach egress-proxy: {}", response.error().message);
   const int status = response->head.status;
-  if (status < 300) return std::move(response->body);
+  if (status < 300) return response;
   return Fail(status == 409 ? Error::kConflict : Error::kInternal, "egress-proxy answered {}: {}", status,
               Printable(Trim(response->body)));
 }
@@ -46,8 +53,8 @@ Result<> ProxyClient::Enforce(uint64_t version, const Policy& policy, const Curr
 
 // From the metrics, which every released proxy has.
 Result<int64_t> ProxyClient::PolicyVersion() const {
-  TRY_ASSIGN(const std::string metrics, Send("GET", "/metrics"));
-  for (const std::string_view line : Split(metrics, '\n')) {
+  TRY_ASSIGN(const http::Response metrics, Send("GET", "/metrics"));
+  for (const std::string_view line : Split(metrics.body, '\n')) {
     const auto [name, value] = Cut(line, ' ');
     if (name == "nimbus_egress_policy_version")
       return std::llround(std::strtod(std::string(value).c_str(), nullptr));
@@ -55,12 +62,14 @@ Result<int64_t> ProxyClient::PolicyVersion() const {
   return Fail(Error::kInternal, "egress-proxy does not tell its policy version");
 }
 
-Result<> ProxyClient::DrainAudit(uint64_t& offset, const AuditSink& sink) const {
+Result<> ProxyClient::DrainAudit(Drained& drained, const AuditSink& sink) const {
   for (int batch = 0; batch < kMaxAuditBatches; ++batch) {
-    TRY_ASSIGN(const std::string lines, Send("GET", fmt::format("/v1/audit?offset={}", offset)));
-    if (lines.empty()) break;
-    TRY(sink(offset, lines));
-    offset += lines.size();
+    TRY_ASSIGN(const http::Response answer, Send("GET", fmt::format("/v1/audit?offset={}", drained.offset)));
+    drained.policy_version =
+        ParseInteger<int64_t>(answer.head.headers.Get(kPolicyVersionHeader).value_or(""));
+    if (answer.body.empty()) break;
+    TRY(sink(drained.offset, answer.body));
+    drained.offset += answer.body.size();
   }
   return {};
 }

@@ -1,44 +1,60 @@
 #pragma once
 
 #include <functional>
+#include <mutex>
 #include <string>
 
-#include "common/http/fetch.h"
+#include "common/http/client.h"
 #include "controlplane/providers/provider.h"
 
 namespace nimbus {
 
-// Blocking calls to one proxy's admin listener, which must prove the identity pinned at its start.
+// Blocking calls to one proxy's admin listener, which must prove the identity pinned at its start. They are
+// virtual for a test to fake.
 class ProxyClient {
  public:
   // Takes the whole JSON lines that begin at byte `offset` of the audit log.
   using AuditSink = std::function<Result<>(uint64_t offset, const std::string& lines)>;
 
+  struct Drained {
+    uint64_t offset = 0;
+    std::optional<int64_t> policy_version;  // The one in force, if the proxy has told it along the way.
+  };
+
   // `control_key` must outlive this.
-  ProxyClient(std::string sandbox, const Placement& placement, const SigningKey& control_key);
+  ProxyClient(std::string sandbox, Placement placement, const SigningKey& control_key);
+  virtual ~ProxyClient() = default;
 
   // Fails with kConflict if the proxy has this version or a later one already, or has been closed.
-  Result<> Enforce(uint64_t version, const Policy& policy, const CurrentSeals& seals) const;
+  virtual Result<> Enforce(uint64_t version, const Policy& policy, const CurrentSeals& seals) const;
 
   // The one in force, or zero.
-  Result<int64_t> PolicyVersion() const;
+  virtual Result<int64_t> PolicyVersion() const;
 
-  // Hands over the records from `offset` on, and moves it. The proxy forgets those that `sink` has taken.
-  Result<> DrainAudit(uint64_t& offset, const AuditSink& sink) const;
+  // Hands over the records from `drained.offset` on, and moves that. The proxy forgets what `sink` has taken.
+  virtual Result<> DrainAudit(Drained& drained, const AuditSink& sink) const;
 
   // Stops all traffic and writes the closing record.
-  Result<> Close() const;
+  virtual Result<> Close() const;
 
   // Has the proxy die without a word, as a crash would. Its supervisor restarts it, or else exits too.
-  void Kill(bool restart) const;
+  virtual void Kill(bool restart) const;
 
  private:
-  Result<std::string> Send(std::string method, std::string target, std::string_view body = "") const;
+  // Setting up TLS costs as much as the rest of a warm claim, which often needs no proxy.
+  struct Access {
+    http::Client http;
+    std::string authorization;
+  };
+
+  Result<Access> MakeAccess() const;
+  Result<http::Response> Send(std::string method, std::string target, std::string_view body = "") const;
 
   std::string sandbox_;
-  SocketAddress address_;
-  std::string ca_pem_;
+  Placement placement_;
   const SigningKey& control_key_;
+  mutable std::once_flag first_call_;
+  mutable Result<Access> access_;
 };
 
 }  // namespace nimbus

@@ -165,15 +165,48 @@ std::string Charts(const Comparison& comparison) {
                weights);
 }
 
+std::string TableHtml(const std::vector<std::vector<std::string>>& rows) {
+  std::string html = "<table>";
+  std::string_view tag = "th";
+  for (const std::vector<std::string>& row : rows) {
+    html += "<tr>";
+    for (const std::string& cell : row)
+      html += fmt::format("<{0}{1}>{2}</{0}>", tag, &cell == row.data() ? "" : R"( class="number")",
+                          EscapeHtml(cell));
+    html += "</tr>\n";
+    tag = "td";
+  }
+  return html + "</table>\n";
+}
+
 }  // namespace
 
-Comparison Compare(const Scenario& scenario, uint64_t seed) {
+Result<Comparison> Compare(const Scenario& scenario, uint64_t seed, const std::vector<Duration>& covers) {
   const auto with_size = [&](int size) {
     Scenario other = scenario;
-    other.pool.min_size = other.pool.max_size = size;
+    other.pool.min_size = size;
+    other.pool.max_size = size;
     return Simulate(other, seed);
   };
-  return {scenario, seed, Simulate(scenario, seed), with_size(scenario.fixed_size), with_size(0)};
+  Comparison comparison{scenario, seed, Simulate(scenario, seed), with_size(scenario.fixed_size),
+                        with_size(0)};
+  for (const Duration cover : covers) {
+    Scenario other = scenario;
+    other.pool.cover = cover;
+    TRY(Within("a cover of " + FormatDuration(cover), CheckSize(other)));
+    comparison.covers[cover] = cover == scenario.pool.cover ? comparison.adaptive : Simulate(other, seed);
+  }
+  return comparison;
+}
+
+std::vector<std::vector<std::string>> ToCoverTable(const Comparison& comparison) {
+  std::vector<std::vector<std::string>> rows = {
+      {"cover", "idle sandbox-hours", "available within 30 s", "within one second", "pool hits"}};
+  for (const auto& [cover, figures] : comparison.covers) {
+    rows.push_back({FormatDuration(cover), Count(figures.idle_hours), Percent(figures.availability()),
+                    Percent(figures.ShareWithin(kOneSecond)), Percent(HitShare(figures))});
+  }
+  return rows;
 }
 
 std::vector<std::vector<std::string>> ToTable(const Comparison& comparison) {
@@ -209,6 +242,10 @@ std::string ToJsonText(const Comparison& comparison) {
   json["fixedPool"] = ToJson(comparison.fixed);
   json["fixedPool"]["size"] = comparison.scenario.fixed_size;
   json["noPool"] = ToJson(comparison.none);
+  for (const auto& [cover, figures] : comparison.covers) {
+    Json& entry = json["covers"].emplace_back(ToJson(figures));
+    entry["cover"] = FormatDuration(cover);
+  }
   return DumpJson(json);
 }
 
@@ -236,16 +273,13 @@ std::string ToHtml(const Comparison& comparison) {
   }
   body +=
       "</dl>\n" + Charts(comparison) +
-      R"(<h2>Beside a fixed pool and none</h2><p class="note">The same claims, providers and routing.</p><table>)";
-  for (std::string_view tag = "th"; const std::vector<std::string>& row : ToTable(comparison)) {
-    body += "<tr>";
-    for (const std::string& cell : row)
-      body += fmt::format("<{0}{1}>{2}</{0}>", tag, &cell == row.data() ? "" : R"( class="number")",
-                          EscapeHtml(cell));
-    body += "</tr>\n";
-    tag = "td";
+      R"(<h2>Beside a fixed pool and none</h2><p class="note">The same claims, providers and routing.</p>)" +
+      TableHtml(ToTable(comparison));
+  if (!comparison.covers.empty()) {
+    body += R"(<h2>Cost against availability</h2><p class="note">For each value of warmPool.cover.</p>)" +
+            TableHtml(ToCoverTable(comparison));
   }
-  return HtmlPage("Simulation: " + scenario.name, body + "</table>\n");
+  return HtmlPage("Simulation: " + scenario.name, body);
 }
 
 }  // namespace nimbus::simulator

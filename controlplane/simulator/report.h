@@ -1,6 +1,7 @@
 // A scenario's figures beside those of no pool and of a fixed one.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -14,11 +15,14 @@ struct Comparison {
   Figures adaptive;
   Figures fixed;
   Figures none;
+  std::map<Duration, Figures> covers;  // The adaptive pool again, with each of these as warmPool.cover.
 };
-Comparison Compare(const Scenario& scenario, uint64_t seed);
+Result<Comparison> Compare(const Scenario& scenario, uint64_t seed, const std::vector<Duration>& covers);
 
 // Headings, and then a row for each figure.
 std::vector<std::vector<std::string>> ToTable(const Comparison& comparison);
+// Headings, and then a row for each cover.
+std::vector<std::vector<std::string>> ToCoverTable(const Comparison& comparison);
 std::string ToJsonText(const Comparison& comparison);
 std::string ToHtml(const Comparison& comparison);
 

@@ -6,6 +6,7 @@
 
 #include "common/base/json.h"
 #include "common/base/text.h"
+#include "common/io/files.h"
 #include "controlplane/decisions/settings.h"
 #include "controlplane/decisions/sizing.h"
 #include "proto/reader/document.h"
@@ -113,27 +114,6 @@ void ReadPool(const Node& root, Scenario& scenario) {
       0, 100000, std::clamp(one_minute, scenario.pool.min_size, scenario.pool.max_size)));
 }
 
-// An estimate, which keeps a run within minutes and a gigabyte.
-void CheckSize(const Node& root, const Scenario& scenario) {
-  const Seconds time = scenario.warm_up + scenario.duration;
-  Seconds busy = time;
-  for (const Incident& incident : scenario.incidents) {
-    if (incident.kind == Incident::kDemand) busy += incident.factor * incident.lasts;
-  }
-  const double claims = busy.count() * scenario.claims_per_second;
-  const double pool = std::max<double>(
-      scenario.fixed_size,
-      std::clamp<double>(claims * (kDemandHorizon / time), scenario.pool.min_size, scenario.pool.max_size));
-  const double sandboxes = claims + (scenario.pool.max_age ? pool * (time / *scenario.pool.max_age) : 0);
-  const double hours =
-      (claims * std::min<Seconds>(scenario.hold, time) + pool * time) / std::chrono::hours(1);
-  if (sandboxes > kMaxSandboxes || hours > kMaxSandboxHours) {
-    root.Reject(fmt::format(
-        "that makes about {:.0f} sandboxes and {:.0f} sandbox-hours; the most are {:.0f} and {:.0f}",
-        sandboxes, hours, kMaxSandboxes, kMaxSandboxHours));
-  }
-}
-
 Scenario ReadScenario(const Node& root) {
   root.Required().Keys({"format", "name", "description", "warmUp", "duration", "claimsPerSecond", "hold",
                         "warmPool", "fixedSize", "providers", "events"});
@@ -156,19 +136,41 @@ Scenario ReadScenario(const Node& root) {
 
   for (const Node& node : root["events"].Items(kMaxIncidents))
     scenario.incidents.push_back(ReadIncident(node, scenario));
-  CheckSize(root, scenario);
+  if (const Result<> fits = CheckSize(scenario); !fits) root.Reject(fits.error().message);
   return scenario;
 }
 
 }  // namespace
+
+// An estimate, which keeps a run within minutes and a gigabyte.
+Result<> CheckSize(const Scenario& scenario) {
+  const Seconds time = scenario.warm_up + scenario.duration;
+  Seconds busy = time;
+  for (const Incident& incident : scenario.incidents) {
+    if (incident.kind == Incident::kDemand) busy += incident.factor * incident.lasts;
+  }
+  const double claims = busy.count() * scenario.claims_per_second;
+  const double pool = std::max<double>(
+      scenario.fixed_size, std::clamp<double>(claims * (scenario.pool.cover / time), scenario.pool.min_size,
+                                              scenario.pool.max_size));
+  const double sandboxes = claims + (scenario.pool.max_age ? pool * (time / *scenario.pool.max_age) : 0);
+  const double hours =
+      (claims * std::min<Seconds>(scenario.hold, time) + pool * time) / std::chrono::hours(1);
+  if (sandboxes > kMaxSandboxes || hours > kMaxSandboxHours) {
+    return Fail(Error::kInvalid,
+                "that makes about {:.0f} sandboxes and {:.0f} sandbox-hours; the most are {:.0f} and {:.0f}",
+                sandboxes, hours, kMaxSandboxes, kMaxSandboxHours);
+  }
+  return {};
+}
 
 Result<Scenario> LoadScenario(const std::string& name, const std::string& shipped) {
   std::error_code error;
   std::string path = name;
   if (IsName(name) && !fs::is_regular_file(name, error)) {
     std::set<std::string> names;
-    for (const fs::directory_entry& entry : fs::directory_iterator(shipped, error))
-      names.insert(entry.path().stem());
+    for (const std::string& file : ListNames(shipped).value_or(std::vector<std::string>()))
+      names.insert(fs::path(file).stem());
     if (!names.contains(name)) {
       return Fail(Error::kInvalid, "there is no scenario {}; give a file, or one of {}", Quoted(name),
                   Join({names.begin(), names.end()}, ", "));

@@ -47,6 +47,9 @@ struct Scenario {
   std::vector<Incident> incidents;
 };
 
+// Refuses a scenario that would take too long or too much memory.
+Result<> CheckSize(const Scenario& scenario);
+
 // `name` is a file, or else the name of one in the folder `shipped`.
 Result<Scenario> LoadScenario(const std::string& name, const std::string& shipped);
 

@@ -11,6 +11,13 @@
 
 namespace nimbus {
 
+// A sandbox has two entries: its id for sandboxd, and the id with this suffix for its proxy. They are apart
+// so that a sandboxd which never answers cannot hold up its audit log or a revocation.
+inline constexpr std::string_view kProxyCheck = "/proxy";
+inline std::vector<std::string> ChecksOf(const std::string& id) {
+  return {id, id + std::string(kProxyCheck)};
+}
+
 class CheckQueue {
  public:
   // A replica that dies between starting a sandbox and adding it here is made up for after this long.

@@ -3,6 +3,7 @@
 
 #include "controlplane/store/encoding.h"
 #include "controlplane/store/statements.h"
+#include "proto/reader/json_text.h"
 
 namespace nimbus {
 namespace {
@@ -25,8 +26,8 @@ constexpr char kNextGeneration[] =
 const std::string kClaimWarm = fmt::format(
     "UPDATE sandboxes SET key = $2, generation = {}, from_pool = 1, labels = $4, claim = $5, policy = $6,"
     " created_at = $7, expires_at = $8, idle_timeout = $9, idle_at = $7 + $9, leased_until = $10,"
-    " policy_version = policy_version + $11,"
-    " state = CASE WHEN $12 = 1 OR enforced_version < policy_version + $11 THEN 'provisioning' ELSE state END"
+    " lease_owner = $11, lease_epoch = lease_epoch + 1, policy_version = policy_version + $12,"
+    " state = CASE WHEN $13 = 1 OR enforced_version < policy_version + $12 THEN 'provisioning' ELSE state END"
     " WHERE sequence = (SELECT sequence FROM sandboxes"
     "  WHERE key IS NULL AND revision_id = $3 AND state = 'running' AND failed_checks = 0"
     "  AND coalesce(expires_at > $7, TRUE) AND provider NOT IN (SELECT name FROM barred_providers) AND {}"
@@ -36,11 +37,12 @@ const std::string kClaimWarm = fmt::format(
 
 const std::string kClaimCold = fmt::format(
     "INSERT INTO sandboxes (namespace, key, revision_id, labels, claim, policy, created_at, expires_at,"
-    " idle_timeout, leased_until, id, generation) SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, {}"
+    " idle_timeout, leased_until, lease_owner, lease_epoch, id, generation)"
+    " SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, 1, $12, {}"
     " WHERE {} ON CONFLICT DO NOTHING RETURNING {}",
     kNextGeneration, kKeyIsFree, sql::kSandboxColumns);
 
-// $1 to $10 of both statements, and then `more`.
+// $1 to $11 of both statements, and then `more`.
 Result<Rows> Claim(Session& session, const std::string& statement, const KeyClaim& claim,
                    std::initializer_list<sql::Parameter> more) {
   const std::string labels = EncodeLabels(claim.labels);
@@ -54,14 +56,19 @@ Result<Rows> Claim(Session& session, const std::string& statement, const KeyClai
       Time(claim.time),
       claim.ttl ? Time(claim.time + *claim.ttl) : nullptr,
       claim.idle_timeout ? sql::Parameter(int64_t{claim.idle_timeout->count()}) : nullptr,
-      Time(claim.leased_until)};
+      Time(claim.lease.until),
+      claim.lease.owner};
   parameters.insert(parameters.end(), more);
   TRY_ASSIGN(Rows rows, session.Query(statement, parameters));
   if (!rows.empty() && !claim.change.empty()) {
     TRY(sql::LogChange(session, {claim.by, "sandbox.claim", claim.name_space, claim.key, claim.change,
-                                 rows[0][0].bytes, 0, claim.policy}));
+                                 rows[0][sql::column::kId].bytes, 0, claim.policy}));
   }
   return rows;
+}
+
+Result<Rows> TakeFromPool(Session& session, const KeyClaim& claim) {
+  return Claim(session, kClaimWarm, claim, {int64_t{!claim.change.empty()}, int64_t{claim.needs_delivery}});
 }
 
 std::string CountWarm(std::string_view condition) {
@@ -127,8 +134,7 @@ Result<> sql::RetireWarm(Session& session, std::string_view why, std::string_vie
 Result<std::optional<SandboxRecord>> Store::ClaimWarm(const KeyClaim& claim) {
   Rows rows;
   const auto take = [&](Session& session) -> Result<> {
-    TRY_ASSIGN(rows, Claim(session, kClaimWarm, claim,
-                           {int64_t{!claim.change.empty()}, int64_t{claim.needs_delivery}}));
+    TRY_ASSIGN(rows, TakeFromPool(session, claim));
     return {};
   };
   Result<> taken = claim.change.empty() ? take(*db_) : db_->Transact(Survives::kPowerLoss, take);
@@ -151,6 +157,65 @@ Result<SandboxRecord> Store::ClaimCold(const KeyClaim& claim, const std::string&
     if (!rows.empty()) return sql::ToSandbox(rows[0]);
   }
   return Fail(Error::kConflict, "cannot claim {}/{}: others keep taking it", claim.name_space, claim.key);
+}
+
+Result<std::optional<KeyClaim>> Store::GetClaim(const std::string& id) {
+  enum {
+    kNamespace,
+    kKey,
+    kRevision,
+    kLabels,
+    kValues,
+    kPolicy,
+    kTtl,
+    kIdle,
+    kChange,
+    kById,
+    kByName,
+    kByRole
+  };
+  TRY_ASSIGN(
+      const Rows rows,
+      db_->Query("SELECT s.namespace, key, s.revision_id, labels, claim, s.policy, expires_at - created_at,"
+                 " idle_timeout, detail, key_id, key_name, key_role FROM sandboxes AS s"
+                 " LEFT JOIN changes ON sandbox = id AND action = 'sandbox.claim'"
+                 " WHERE id = $1 AND state = 'provisioning'",
+                 {id}));
+  if (rows.empty()) return std::nullopt;
+  const sql::Row& row = rows[0];
+  KeyClaim claim{.name_space = row[kNamespace].bytes,
+                 .key = row[kKey].bytes,
+                 .revision_id = row[kRevision].number,
+                 .ciphertext = row[kValues].bytes,
+                 .policy = row[kPolicy].bytes,
+                 .change = row[kChange].bytes,
+                 .by = {row[kById].bytes, row[kByName].bytes, row[kByRole].bytes},
+                 .needs_delivery = true};
+  TRY_ASSIGN(claim.labels, ReadJsonText(row[kLabels].bytes, api::ReadLabels));
+  if (!row[kTtl].null) claim.ttl = Duration(row[kTtl].number);
+  if (!row[kIdle].null) claim.idle_timeout = Duration(row[kIdle].number);
+  return claim;
+}
+
+Result<std::vector<SandboxRecord>> Store::ReplaceSandbox(const std::string& id, const Edit& change,
+                                                         const Successor& successor) {
+  std::vector<SandboxRecord> records;
+  TRY(db_->Transact(Survives::kCrash, [&](Session& session) -> Result<> {
+    TRY(sql::LockNamespace(session, successor.claim.name_space, sql::Lock::kShared));
+    TRY_ASSIGN(const SandboxRecord lost, sql::ChangeSandbox(session, id, change));
+    records = {lost};
+    if (lost.successor != successor.cold_id) return {};
+    TRY_ASSIGN(Rows rows, successor.from_pool ? TakeFromPool(session, successor.claim) : Rows());
+    if (rows.empty()) {
+      TRY_ASSIGN(rows, Claim(session, kClaimCold, successor.claim, {successor.cold_id}));
+    }
+    if (rows.empty()) return Fail(Error::kConflict, "cannot replace sandbox {}: its key is taken", id);
+    TRY_ASSIGN(records.emplace_back(), sql::ToSandbox(rows[0]));
+    records[0].successor = records[1].id;
+    TRY(session.Query("UPDATE sandboxes SET successor = $2 WHERE id = $1", {id, records[1].id}));
+    return {};
+  }));
+  return records;
 }
 
 Result<std::vector<PoolRecord>> Store::ListPools(WallTime now, const std::string& name_space) {
@@ -180,11 +245,12 @@ Result<std::vector<SandboxRecord>> Store::TendPool(const std::string& name_space
     if (change.start.empty()) return {};
     TRY_ASSIGN(added,
                session.Query(fmt::format("INSERT INTO sandboxes (id, namespace, revision_id, created_at,"
-                                         " leased_until) SELECT value, $2, $3, $4, $5"
+                                         " leased_until, lease_owner, lease_epoch)"
+                                         " SELECT value, $2, $3, $4, $5, $6, 1"
                                          " FROM json_array_elements_text($1::json) RETURNING {}",
                                          sql::kSandboxColumns),
                              {EncodeList(change.start), name_space, pool.revision_id, Time(now),
-                              Time(change.leased_until)}));
+                              Time(change.lease.until), change.lease.owner}));
     return {};
   }));
   return sql::ToSandboxes(std::move(added));

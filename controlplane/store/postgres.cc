@@ -22,6 +22,10 @@ class Postgres final : public Database {
     return With([&](Session& session) { return session.Query(sql, parameters); });
   }
 
+  Result<Rows> QueryAtOnce(const std::string& sql, const Parameters& parameters) override {
+    return With([&](Session& session) { return session.Query(sql, parameters); }, /*at_once=*/true);
+  }
+
   Result<> Execute(const std::string& script) override {
     return With([&](Session& session) { return session.Execute(script); });
   }
@@ -38,25 +42,29 @@ class Postgres final : public Database {
 
  private:
   template <typename Work>
-  std::invoke_result_t<Work, PostgresConnection&> With(Work work) {
-    Result<Connection> connection = Borrow();
+  std::invoke_result_t<Work, PostgresConnection&> With(Work work, bool at_once = false) {
+    Result<Connection> connection = Borrow(at_once);
     if (!connection) return Failure(connection.error());
     auto result = work(**connection);
     if (!result && (*connection)->broken()) *connection = nullptr;
     const std::lock_guard lock(mutex_);
-    *connection ? idle_.push_back(std::move(*connection)) : GoAway(result.error());
+    if (*connection) {
+      idle_.push_back(std::move(*connection));
+    } else {
+      GoAway(result.error());
+    }
     --borrowed_;
     server_busy_ = false;
-    freed_.notify_one();
+    WakeNext();
     return result;
   }
 
   // Connections are opened one at a time. If the server cannot give another while those that we have still
   // work, it is busy and not away, so the caller waits for one of those.
-  Result<Connection> Borrow() {
+  Result<Connection> Borrow(bool at_once) {
     std::unique_lock lock(mutex_);
     while (true) {
-      freed_.wait(lock, [this] { return away_ || !idle_.empty() || MayOpen(); });
+      AwaitTurn(lock, at_once);
       if (away_) return Failure(*away_);
       if (idle_.empty()) {
         OpenAnother(lock);
@@ -66,8 +74,27 @@ class Postgres final : public Database {
       idle_.pop_back();
       if (connection->dismissed()) continue;
       ++borrowed_;
+      if (at_once) WakeNext();  // Others have stood back.
       return connection;
     }
+  }
+
+  // The last connection is for a caller that needs one at once, and so is the next to come free.
+  void AwaitTurn(std::unique_lock<std::mutex>& lock, bool at_once) {
+    const auto available = [this] { return !idle_.empty() || MayOpen(); };
+    if (!at_once) {
+      freed_.wait(lock,
+                  [&] { return away_ || (hurried_ == 0 && borrowed_ < kMaxConnections - 1 && available()); });
+      return;
+    }
+    ++hurried_;
+    freed_.wait(lock, [&] { return away_ || available(); });
+    --hurried_;
+  }
+
+  void WakeNext() {
+    if (hurried_ == 0 && idle_.size() <= 1) return freed_.notify_one();
+    freed_.notify_all();
   }
 
   bool MayOpen() const {
@@ -115,6 +142,7 @@ class Postgres final : public Database {
   std::condition_variable_any went_away_;
   std::vector<Connection> idle_;
   int borrowed_ = 0;
+  int hurried_ = 0;  // Callers that wait, and need one at once.
   bool opening_ = false;
   bool server_busy_ = false;  // It gave no new connection, and none has come back since.
   std::optional<Error> away_;

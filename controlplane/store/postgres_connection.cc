@@ -1,12 +1,12 @@
 #include "controlplane/store/postgres_connection.h"
 
-#include <libpq-fe.h>
 #include <poll.h>
+#include <utf8.h>
 
 #include <algorithm>
-#include <bit>
 
 #include "common/base/text.h"
+#include "controlplane/store/libpq.h"
 
 namespace nimbus::sql {
 namespace {
@@ -32,28 +32,12 @@ Failure Unavailable(std::string_view why) {
   return Fail(Error::kUnavailable, "cannot use the database: {}", Cut(Trim(why), '\n').first);
 }
 
-// The length of the UTF-8 character that begins `text`, or 0 if Postgres would refuse it.
-size_t CharacterSize(std::string_view text) {
-  const auto first = static_cast<unsigned char>(text[0]);
-  const auto size = static_cast<size_t>(std::countl_one(first));
-  if (size == 0) return first != 0;
-  if (size == 1 || size > 4 || size > text.size()) return 0;
-  uint32_t code = first & (0x7f >> size);
-  for (size_t i = 1; i < size; ++i) {
-    if ((text[i] & 0xc0) != 0x80) return 0;
-    code = code << 6 | (text[i] & 0x3f);
-  }
-  constexpr uint32_t kLeast[] = {0, 0, 0x80, 0x800, 0x10000};
-  return code >= kLeast[size] && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) ? size : 0;
-}
-
 // A URL or a workload's last words may hold any bytes, and must not make a statement fail.
 std::string AsText(std::string_view bytes) {
-  std::string text(bytes);
-  for (size_t at = 0, size = 0; at < text.size(); at += std::max<size_t>(size, 1)) {
-    size = CharacterSize(bytes.substr(at));
-    if (size == 0) text[at] = '?';
-  }
+  // Without a last byte that ends every sequence, the library throws at one that is cut short.
+  std::string text = utf8::replace_invalid(std::string(bytes) + " ", '?');
+  text.pop_back();
+  std::ranges::replace(text, '\0', '?');
   return text;
 }
 
@@ -86,9 +70,10 @@ struct Encoded {
 };
 
 Cell ReadCell(const PGresult* result, int row, int column) {
-  if (PQgetisnull(result, row, column)) return {};
-  const std::string_view bytes(PQgetvalue(result, row, column), PQgetlength(result, row, column));
-  const Oid type = PQftype(result, column);
+  if (libpq().PQgetisnull(result, row, column)) return {};
+  const std::string_view bytes(libpq().PQgetvalue(result, row, column),
+                               libpq().PQgetlength(result, row, column));
+  const Oid type = libpq().PQftype(result, column);
   if (type != kBigint && type != kInteger) return {false, 0, std::string(bytes)};
   uint64_t number = (bytes[0] & 0x80) != 0 ? UINT64_MAX : 0;
   for (const char byte : bytes) number = number << 8 | static_cast<unsigned char>(byte);
@@ -97,9 +82,9 @@ Cell ReadCell(const PGresult* result, int row, int column) {
 
 // libpq would quote a URL that it cannot read, and would take part of an unescaped password for the host.
 Result<> CheckUrl(const std::string& url) {
-  PQconninfoOption* const options = PQconninfoParse(url.c_str(), nullptr);
+  PQconninfoOption* const options = libpq().PQconninfoParse(url.c_str(), nullptr);
   bool fits = options != nullptr;
-  PQconninfoFree(options);
+  libpq().PQconninfoFree(options);
   if (const size_t scheme = url.find("://"); scheme != std::string::npos) {
     const std::string_view rest = std::string_view(url).substr(scheme + 3);
     const size_t at = rest.rfind('@');
@@ -114,54 +99,56 @@ Result<> CheckUrl(const std::string& url) {
 }  // namespace
 
 Result<std::unique_ptr<PostgresConnection>> PostgresConnection::Open(const Secret& url) {
+  TRY(LoadLibpq());
   const std::string text(url.Reveal());
   TRY(CheckUrl(text));
   // The URL may replace what stands before it.
   const char* const names[] = {"connect_timeout", "application_name", "target_session_attrs",
                                "dbname",          "client_encoding",  nullptr};
   const char* const values[] = {"3", "nimbus", "read-write", text.c_str(), "UTF8", nullptr};
-  std::unique_ptr<PostgresConnection> opened(new PostgresConnection(PQconnectdbParams(names, values, 1)));
-  if (opened->broken()) return Unavailable(PQerrorMessage(opened->connection_));
-  PQsetnonblocking(opened->connection_, 1);
-  PQsetNoticeProcessor(
+  std::unique_ptr<PostgresConnection> opened(
+      new PostgresConnection(libpq().PQconnectdbParams(names, values, 1)));
+  if (opened->broken()) return Unavailable(libpq().PQerrorMessage(opened->connection_));
+  libpq().PQsetnonblocking(opened->connection_, 1);
+  libpq().PQsetNoticeProcessor(
       opened->connection_, [](void*, const char*) {}, nullptr);
   TRY(opened->Query(kSettings, {}));
   return opened;
 }
 
-PostgresConnection::~PostgresConnection() { PQfinish(connection_); }
+PostgresConnection::~PostgresConnection() { libpq().PQfinish(connection_); }
 
 bool PostgresConnection::broken() const {
-  return timed_out_ || read_only_ || PQstatus(connection_) != CONNECTION_OK;
+  return timed_out_ || read_only_ || libpq().PQstatus(connection_) != CONNECTION_OK;
 }
 
 bool PostgresConnection::dismissed() const {
-  pollfd socket{PQsocket(connection_), POLLIN};
+  pollfd socket{libpq().PQsocket(connection_), POLLIN};
   return poll(&socket, 1, 0) != 0;
 }
 
 Result<PostgresConnection::Answer> PostgresConnection::Await(int sent, Duration limit) {
-  if (sent == 0) return Unavailable(PQerrorMessage(connection_));
+  if (sent == 0) return Unavailable(libpq().PQerrorMessage(connection_));
   const auto deadline = std::chrono::steady_clock::now() + limit;
-  Answer answer(nullptr, PQclear);
+  Answer answer(nullptr, libpq().PQclear);
   while (true) {
-    const bool sending = PQflush(connection_) == 1;
-    if (sending || PQisBusy(connection_)) {
+    const bool sending = libpq().PQflush(connection_) == 1;
+    if (sending || libpq().PQisBusy(connection_)) {
       const auto left = std::chrono::ceil<Duration>(deadline - std::chrono::steady_clock::now());
-      pollfd socket{PQsocket(connection_), static_cast<short>(sending ? POLLIN | POLLOUT : POLLIN)};
+      pollfd socket{libpq().PQsocket(connection_), static_cast<short>(sending ? POLLIN | POLLOUT : POLLIN)};
       timed_out_ = poll(&socket, 1, static_cast<int>(std::max(left, Duration()).count())) == 0;
       if (timed_out_) return Unavailable("it does not answer");
-      if (PQconsumeInput(connection_) == 0) return Unavailable(PQerrorMessage(connection_));
-    } else if (PGresult* const next = PQgetResult(connection_)) {
+      if (libpq().PQconsumeInput(connection_) == 0) return Unavailable(libpq().PQerrorMessage(connection_));
+    } else if (PGresult* const next = libpq().PQgetResult(connection_)) {
       answer.reset(next);  // An error ends a script, so it is the last result.
     } else {
       break;
     }
   }
-  const ExecStatusType status = PQresultStatus(answer.get());
+  const ExecStatusType status = libpq().PQresultStatus(answer.get());
   if (status == PGRES_COMMAND_OK || status == PGRES_TUPLES_OK) return answer;
-  Failure failure = Unavailable(PQresultErrorMessage(answer.get()));
-  const char* const code = PQresultErrorField(answer.get(), PG_DIAG_SQLSTATE);
+  Failure failure = Unavailable(libpq().PQresultErrorMessage(answer.get()));
+  const char* const code = libpq().PQresultErrorField(answer.get(), PG_DIAG_SQLSTATE);
   const std::string_view state = code != nullptr ? code : "";
   if (state == kUniqueViolation) failure.value().kind = Error::kConflict;
   read_only_ = state == kReadOnlyTransaction;
@@ -174,16 +161,17 @@ Result<Rows> PostgresConnection::Query(const std::string& sql, const Parameters&
   auto statement = prepared_.find(sql);
   if (statement == prepared_.end()) {
     const std::string name = std::to_string(prepared_.size());
-    TRY(Await(PQsendPrepare(connection_, name.c_str(), sql.c_str(), count, encoded.types.data()),
+    TRY(Await(libpq().PQsendPrepare(connection_, name.c_str(), sql.c_str(), count, encoded.types.data()),
               kQueryLimit));
     statement = prepared_.emplace(sql, name).first;
   }
-  TRY_ASSIGN(const Answer answer,
-             Await(PQsendQueryPrepared(connection_, statement->second.c_str(), count, encoded.values.data(),
-                                       encoded.lengths.data(), encoded.formats.data(), 1),
-                   kQueryLimit));
-  Rows rows(PQntuples(answer.get()));
-  const int columns = PQnfields(answer.get());
+  TRY_ASSIGN(
+      const Answer answer,
+      Await(libpq().PQsendQueryPrepared(connection_, statement->second.c_str(), count, encoded.values.data(),
+                                        encoded.lengths.data(), encoded.formats.data(), 1),
+            kQueryLimit));
+  Rows rows(libpq().PQntuples(answer.get()));
+  const int columns = libpq().PQnfields(answer.get());
   for (int row = 0; row < std::ssize(rows); ++row) {
     rows[row].reserve(columns);
     for (int column = 0; column < columns; ++column) rows[row].push_back(ReadCell(answer.get(), row, column));
@@ -192,7 +180,8 @@ Result<Rows> PostgresConnection::Query(const std::string& sql, const Parameters&
 }
 
 Result<> PostgresConnection::Execute(const std::string& script) {
-  TRY(Await(PQsendQuery(connection_, ("SET LOCAL statement_timeout = 0; " + script).c_str()), kScriptLimit));
+  TRY(Await(libpq().PQsendQuery(connection_, ("SET LOCAL statement_timeout = 0; " + script).c_str()),
+            kScriptLimit));
   return {};
 }
 

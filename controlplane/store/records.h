@@ -58,6 +58,14 @@ struct StoredRevision {
   std::string document;
 };
 
+// The right to start or remove a sandbox. Its holder keeps moving `until`; after that, anybody may take it.
+struct Lease {
+  std::string owner;  // A replica, from its start to its end.
+  int64_t epoch =
+      0;  // Rises each time that it is taken, so an earlier holder can be told from the present one.
+  WallTime until;
+};
+
 struct SandboxRecord {
   // These never change.
   std::string id;
@@ -82,8 +90,9 @@ struct SandboxRecord {
   std::optional<WallTime> ended_at;
   Termination termination;
   bool collected = false;  // Its workload has stopped, and the store has the last of its records.
-  // Until then a server is starting or removing it, and no other may.
-  WallTime leased_until;
+  Lease lease;
+  std::string removal_error;  // Why the last holder of the lease could not remove it.
+  std::string successor;      // The sandbox that took over its claim, if its start was lost.
   // Rises with each change of policy or secret. The proxy has confirmed `enforced_version`.
   int64_t policy_version = 1;
   int64_t enforced_version = 0;
@@ -108,7 +117,14 @@ struct KeyClaim {
   WallTime time;
   std::optional<Duration> ttl;
   std::optional<Duration> idle_timeout;
-  WallTime leased_until;
+  Lease lease;
+};
+
+// What is to take over the claim of a sandbox whose start was lost.
+struct Successor {
+  KeyClaim claim;
+  bool from_pool = false;  // If the pool has one.
+  std::string cold_id;
 };
 
 struct PoolRecord {
@@ -123,7 +139,7 @@ struct PoolRecord {
 struct PoolChange {
   int retire = 0;
   std::vector<std::string> start;  // The new sandboxes' ids.
-  WallTime leased_until;
+  Lease lease;
 };
 
 struct SandboxFilter {

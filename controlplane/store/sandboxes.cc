@@ -47,30 +47,34 @@ int64_t Signed(uint64_t number) { return static_cast<int64_t>(std::min<uint64_t>
 }  // namespace
 
 Result<SandboxRecord> sql::ToSandbox(Row& row) {
-  SandboxRecord record{.id = std::move(row[0].bytes),
-                       .sequence = row[1].number,
-                       .name_space = std::move(row[2].bytes),
-                       .revision_id = row[3].number,
-                       .key = std::move(row[4].bytes),
-                       .generation = row[5].number,
-                       .from_pool = row[6].number != 0,
-                       .created_at = *row[8].time(),
-                       .provider = std::move(row[11].bytes),
-                       .failed_checks = static_cast<int>(row[13].number),
-                       .expires_at = row[14].time(),
-                       .idle_at = row[15].time(),
-                       .ended_at = row[16].time(),
-                       .termination = {std::move(row[17].bytes), std::move(row[18].bytes)},
-                       .collected = row[22].number != 0,
-                       .leased_until = *row[19].time(),
-                       .policy_version = row[20].number,
-                       .enforced_version = row[21].number,
-                       .token_rotations = row[23].number};
-  TRY_ASSIGN(record.labels, ReadJsonText(row[7].bytes, api::ReadLabels));
-  if (!row[9].null) record.idle_timeout = Duration(row[9].number);
-  TRY_ASSIGN(record.state, api::ParseState(row[10].bytes));
-  if (!row[12].null) {
-    TRY_ASSIGN(record.placement, DecodePlacement(row[12].bytes));
+  SandboxRecord record{.id = std::move(row[column::kId].bytes),
+                       .sequence = row[column::kSequence].number,
+                       .name_space = std::move(row[column::kNamespace].bytes),
+                       .revision_id = row[column::kRevisionId].number,
+                       .key = std::move(row[column::kKey].bytes),
+                       .generation = row[column::kGeneration].number,
+                       .from_pool = row[column::kFromPool].number != 0,
+                       .created_at = *row[column::kCreatedAt].time(),
+                       .provider = std::move(row[column::kProvider].bytes),
+                       .failed_checks = static_cast<int>(row[column::kFailedChecks].number),
+                       .expires_at = row[column::kExpiresAt].time(),
+                       .idle_at = row[column::kIdleAt].time(),
+                       .ended_at = row[column::kEndedAt].time(),
+                       .termination = {std::move(row[column::kTerminationReason].bytes),
+                                       std::move(row[column::kTerminationMessage].bytes)},
+                       .collected = row[column::kCollected].number != 0,
+                       .lease = {std::move(row[column::kLeaseOwner].bytes), row[column::kLeaseEpoch].number,
+                                 *row[column::kLeasedUntil].time()},
+                       .removal_error = std::move(row[column::kRemovalError].bytes),
+                       .successor = std::move(row[column::kSuccessor].bytes),
+                       .policy_version = row[column::kPolicyVersion].number,
+                       .enforced_version = row[column::kEnforcedVersion].number,
+                       .token_rotations = row[column::kTokenRotations].number};
+  TRY_ASSIGN(record.labels, ReadJsonText(row[column::kLabels].bytes, api::ReadLabels));
+  if (!row[column::kIdleTimeout].null) record.idle_timeout = Duration(row[column::kIdleTimeout].number);
+  TRY_ASSIGN(record.state, api::ParseState(row[column::kState].bytes));
+  if (!row[column::kPlacement].null) {
+    TRY_ASSIGN(record.placement, DecodePlacement(row[column::kPlacement].bytes));
   }
   return record;
 }
@@ -85,6 +89,19 @@ Result<std::vector<SandboxRecord>> sql::ToSandboxes(Rows rows) {
 
 Result<SandboxRecord> Store::GetSandbox(const std::string& id) {
   return One(id, db_->Query(kSelect + "id = $1", {id}));
+}
+
+Result<std::map<std::string, SandboxRecord>> Store::GetSandboxes(const std::vector<std::string>& ids) {
+  TRY_ASSIGN(
+      std::vector<SandboxRecord> records,
+      db_->Query(kSelect + "id IN (SELECT value FROM json_array_elements_text($1::json))", {EncodeList(ids)})
+          .and_then(sql::ToSandboxes));
+  std::map<std::string, SandboxRecord> by_id;
+  for (SandboxRecord& record : records) {
+    const std::string id = record.id;
+    by_id.emplace(id, std::move(record));
+  }
+  return by_id;
 }
 
 Result<SandboxRecord> Store::FindSandbox(const std::string& name_space, const std::string& key,
@@ -135,31 +152,34 @@ Result<std::vector<std::string>> Store::DueSandboxes(WallTime now, int64_t limit
       .map(sql::FirstColumn);
 }
 
-Result<SandboxRecord> Store::UpdateSandbox(const std::string& id,
-                                           const std::function<void(SandboxRecord&)>& change) {
+Result<SandboxRecord> sql::ChangeSandbox(Session& session, const std::string& id, const Store::Edit& change) {
+  TRY_ASSIGN(SandboxRecord record, One(id, session.Query(kSelect + "id = $1 FOR UPDATE", {id})));
+  if (!change(record)) return record;
+  TRY(session.Query(
+      "UPDATE sandboxes SET state = $2, provider = $3, placement = nullif($4, ''), failed_checks = $5,"
+      " expires_at = $6, idle_at = $7, ended_at = $8, termination_reason = $9, termination_message = $10,"
+      " leased_until = $11, enforced_version = $12, claim = CASE WHEN $2 != 'terminated' THEN claim END,"
+      " collected = $13, lease_owner = $14, lease_epoch = $15, removal_error = $16 WHERE id = $1",
+      {id, api::Name(record.state), record.provider,
+       record.placement ? EncodePlacement(*record.placement) : "", int64_t{record.failed_checks},
+       Time(record.expires_at), Time(record.idle_at), Time(record.ended_at), record.termination.reason,
+       record.termination.message, Time(record.lease.until), record.enforced_version,
+       int64_t{record.collected}, record.lease.owner, record.lease.epoch, record.removal_error}));
+  return record;
+}
+
+Result<SandboxRecord> Store::UpdateSandbox(const std::string& id, const Edit& change) {
   SandboxRecord record;
   TRY(db_->Transact(Survives::kCrash, [&](Session& session) -> Result<> {
-    TRY_ASSIGN(record, One(id, session.Query(kSelect + "id = $1 FOR UPDATE", {id})));
-    change(record);
-    TRY(session.Query(
-        "UPDATE sandboxes SET state = $2, provider = $3, placement = nullif($4, ''), failed_checks = $5,"
-        " expires_at = $6, idle_at = $7, ended_at = $8, termination_reason = $9, termination_message = $10,"
-        " leased_until = $11, enforced_version = $12, claim = CASE WHEN $2 != 'terminated' THEN claim END"
-        ", collected = $13 WHERE id = $1",
-        {id, api::Name(record.state), record.provider,
-         record.placement ? EncodePlacement(*record.placement) : "", int64_t{record.failed_checks},
-         Time(record.expires_at), Time(record.idle_at), Time(record.ended_at), record.termination.reason,
-         record.termination.message, Time(record.leased_until), record.enforced_version,
-         int64_t{record.collected}}));
+    TRY_ASSIGN(record, sql::ChangeSandbox(session, id, change));
     return {};
   }));
   return record;
 }
 
-Result<> Store::RenewLeases(const std::vector<std::string>& ids, WallTime until) {
-  TRY(db_->Query(
-      "UPDATE sandboxes SET leased_until = $2" + kAmongIds + " AND state IN ('provisioning', 'terminating')",
-      {EncodeList(ids), Time(until)}));
+Result<> Store::RenewLeases(const std::vector<std::string>& ids, const std::string& owner, WallTime until) {
+  TRY(db_->QueryAtOnce("UPDATE sandboxes SET leased_until = $2" + kAmongIds + " AND lease_owner = $3",
+                       {EncodeList(ids), Time(until), owner}));
   return {};
 }
 
@@ -278,6 +298,12 @@ Result<JournalPosition> Store::Position(const JournalKey& journal) {
                                          {journal.sandbox, journal.name}));
   if (rows.empty()) return JournalPosition();
   return JournalPosition{static_cast<uint64_t>(rows[0][0].number), static_cast<uint64_t>(rows[0][1].number)};
+}
+
+Result<uint64_t> Store::TotalSize(const std::string& name) {
+  TRY_ASSIGN(const Rows rows,
+             db_->Query("SELECT CAST(sum(size) AS BIGINT) FROM journals WHERE name = $1", {name}));
+  return rows[0][0].number;
 }
 
 Result<JournalPage> Store::Read(const JournalKey& journal, uint64_t offset, uint64_t end) {

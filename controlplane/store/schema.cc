@@ -117,6 +117,12 @@ CREATE INDEX changes_by_sandbox ON changes (sandbox) WHERE sandbox IS NOT NULL;
                                     R"(
 ALTER TABLE sandboxes ADD COLUMN token_rotations BIGINT NOT NULL DEFAULT 0;
 CREATE INDEX changes_by_action ON changes (namespace, action, number);
+)",
+                                    R"(
+ALTER TABLE sandboxes ADD COLUMN lease_owner TEXT NOT NULL DEFAULT '';
+ALTER TABLE sandboxes ADD COLUMN lease_epoch BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE sandboxes ADD COLUMN removal_error TEXT NOT NULL DEFAULT '';
+ALTER TABLE sandboxes ADD COLUMN successor TEXT NOT NULL DEFAULT '';
 )"};
 
 }  // namespace

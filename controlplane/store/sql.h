@@ -57,7 +57,12 @@ class Session {
 // Outside Transact each statement is a transaction of its own, and survives a power loss.
 class Database : public Session {
  public:
-  // Commits what `work` did if it succeeds, and otherwise none of it.
+  // Query, on a connection that is kept free for it.
+  virtual Result<Rows> QueryAtOnce(const std::string& sql, const Parameters& parameters) {
+    return Query(sql, parameters);
+  }
+
+  // Commits what `work` did if it succeeds, and otherwise none of it. It may be run again after a failure.
   virtual Result<> Transact(Survives survives, const std::function<Result<>(Session&)>& work) = 0;
 };
 

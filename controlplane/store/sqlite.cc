@@ -4,12 +4,14 @@
 #include <map>
 #include <mutex>
 
+#include "controlplane/store/ballast.h"
 #include "controlplane/store/sql.h"
 
 namespace nimbus::sql {
 namespace {
 
 constexpr int kBusyTimeoutMillis = 5000;
+constexpr std::string_view kInMemory = ":memory:";
 
 // All that our statements say differently in SQLite. It has one writer at a time, and so needs no locks.
 constexpr std::pair<std::string_view, std::string_view> kDialect[] = {
@@ -47,7 +49,7 @@ int Bind(sqlite3_stmt* statement, int index, const Parameter& parameter) {
   return sqlite3_bind_null(statement, index);
 }
 
-Cell ReadCell(sqlite3_stmt* statement, int column) {
+Cell ReadColumn(sqlite3_stmt* statement, int column) {
   const int type = sqlite3_column_type(statement, column);
   if (type == SQLITE_NULL) return {};
   if (type == SQLITE_INTEGER) return {false, sqlite3_column_int64(statement, column)};
@@ -63,7 +65,11 @@ class Sqlite final : public Database {
   }
 
   Result<> Open(const std::string& path) {
-    if (!Exists(path)) TRY(OpenFile(path, O_WRONLY | O_CREAT, 0600));  // SQLite would let everyone read it.
+    if (path != kInMemory) {
+      // SQLite would let everyone read it.
+      if (!Exists(path)) TRY(OpenFile(path, O_WRONLY | O_CREAT, 0600));
+      ballast_.emplace(path + "-reserve");
+    }
     if (sqlite3_open_v2(path.c_str(), &connection_, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr) !=
         SQLITE_OK) {
       return LastError();
@@ -75,7 +81,32 @@ class Sqlite final : public Database {
   }
 
   Result<Rows> Query(const std::string& sql, const Parameters& parameters) override {
+    return WithRoom([&] { return Run(sql, parameters); });
+  }
+
+  Result<> Execute(const std::string& script) override {
+    return WithRoom([&] { return RunScript(script); });
+  }
+
+  Result<> Transact(Survives survives, const std::function<Result<>(Session&)>& work) override {
+    return WithRoom([&] { return RunTransaction(survives, work); });
+  }
+
+ private:
+  // On a full disk, a call that is not part of a transaction gets some of the ballast, and is made again.
+  template <typename Call>
+  std::invoke_result_t<Call> WithRoom(Call call) {
     const std::lock_guard lock(mutex_);
+    if (!ballast_ || !sqlite3_get_autocommit(connection_)) return call();
+    ballast_->Restore();
+    while (true) {
+      disk_full_ = false;
+      auto outcome = call();
+      if (outcome || !disk_full_ || !ballast_->ReleaseSome()) return outcome;
+    }
+  }
+
+  Result<Rows> Run(const std::string& sql, const Parameters& parameters) {
     sqlite3_stmt*& statement = statements_[sql];
     if (!statement &&
         sqlite3_prepare_v2(connection_, Translate(sql).c_str(), -1, &statement, nullptr) != SQLITE_OK)
@@ -88,38 +119,38 @@ class Sqlite final : public Database {
     int step = 0;
     while ((step = sqlite3_step(statement)) == SQLITE_ROW) {
       Row& row = rows.emplace_back();
-      for (int i = 0; i < sqlite3_column_count(statement); ++i) row.push_back(ReadCell(statement, i));
+      for (int i = 0; i < sqlite3_column_count(statement); ++i) row.push_back(ReadColumn(statement, i));
     }
     if (step != SQLITE_DONE) return LastError();
     return rows;
   }
 
-  Result<> Execute(const std::string& script) override {
-    const std::lock_guard lock(mutex_);
+  Result<> RunScript(const std::string& script) {
     if (sqlite3_exec(connection_, Translate(script).c_str(), nullptr, nullptr, nullptr) != SQLITE_OK)
       return LastError();
     return {};
   }
 
-  Result<> Transact(Survives survives, const std::function<Result<>(Session&)>& work) override {
-    const std::lock_guard lock(mutex_);
-    if (survives == Survives::kCrash) TRY(Execute("PRAGMA synchronous = NORMAL"));
-    Result<> outcome = Execute("BEGIN IMMEDIATE").and_then([&] { return work(*this); }).and_then([&] {
-      return Execute("COMMIT");
-    });
-    if (!sqlite3_get_autocommit(connection_)) TRY(Execute("ROLLBACK"));
-    if (survives == Survives::kCrash) TRY(Execute("PRAGMA synchronous = FULL"));
+  Result<> RunTransaction(Survives survives, const std::function<Result<>(Session&)>& work) {
+    if (survives == Survives::kCrash) TRY(RunScript("PRAGMA synchronous = NORMAL"));
+    Result<> outcome = Run("BEGIN IMMEDIATE", {}).and_then([&](const Rows&) { return work(*this); });
+    if (outcome) outcome = Run("COMMIT", {}).map([](const Rows&) {});
+    if (!sqlite3_get_autocommit(connection_)) TRY(RunScript("ROLLBACK"));
+    if (survives == Survives::kCrash) TRY(RunScript("PRAGMA synchronous = FULL"));
     return outcome;
   }
 
- private:
-  Failure LastError() const {
-    const bool taken = sqlite3_extended_errcode(connection_) == SQLITE_CONSTRAINT_UNIQUE;
+  Failure LastError() {
+    const int code = sqlite3_extended_errcode(connection_);
+    if (code == SQLITE_FULL || code == SQLITE_IOERR_SHMSIZE) disk_full_ = true;
+    const bool taken = code == SQLITE_CONSTRAINT_UNIQUE;
     return Fail(taken ? Error::kConflict : Error::kUnavailable, "cannot use the database: {}",
                 sqlite3_errmsg(connection_));
   }
 
   std::recursive_mutex mutex_;
+  std::optional<Ballast> ballast_;
+  bool disk_full_ = false;
   sqlite3* connection_ = nullptr;
   std::map<std::string, sqlite3_stmt*> statements_;
 };

@@ -13,9 +13,25 @@ namespace nimbus::sql {
 inline constexpr char kSandboxColumns[] =
     "id, sequence, namespace, revision_id, key, generation, from_pool, labels, created_at, idle_timeout,"
     " state, provider, placement, failed_checks, expires_at, idle_at, ended_at, termination_reason,"
-    " termination_message, leased_until, policy_version, enforced_version, collected, token_rotations";
+    " termination_message, leased_until, policy_version, enforced_version, collected, token_rotations,"
+    " lease_owner, lease_epoch, removal_error, successor";
+// The same, as indexes into a row.
+namespace column {
+// clang-format off
+enum : size_t {
+  kId, kSequence, kNamespace, kRevisionId, kKey, kGeneration, kFromPool, kLabels, kCreatedAt, kIdleTimeout,
+  kState, kProvider, kPlacement, kFailedChecks, kExpiresAt, kIdleAt, kEndedAt, kTerminationReason,
+  kTerminationMessage, kLeasedUntil, kPolicyVersion, kEnforcedVersion, kCollected, kTokenRotations,
+  kLeaseOwner, kLeaseEpoch, kRemovalError, kSuccessor
+};
+// clang-format on
+}  // namespace column
+
 Result<SandboxRecord> ToSandbox(Row& row);
 Result<std::vector<SandboxRecord>> ToSandboxes(Rows rows);
+
+// Reads a row under its lock, and writes it back if `change` says that it has changed it.
+Result<SandboxRecord> ChangeSandbox(Session& session, const std::string& id, const Store::Edit& change);
 
 Result<> LogChange(Session& session, const Change& change);
 

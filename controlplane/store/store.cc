@@ -62,6 +62,10 @@ Result<std::unique_ptr<Store>> Store::Open(const std::string& url) {
   constexpr std::string_view kSqlite = "sqlite:";
   TRY_ASSIGN(auto database,
              url.starts_with(kSqlite) ? sql::OpenSqlite(url.substr(kSqlite.size())) : sql::OpenPostgres(url));
+  return Open(std::move(database));
+}
+
+Result<std::unique_ptr<Store>> Store::Open(std::unique_ptr<sql::Database> database) {
   TRY(sql::Migrate(*database));
   return std::unique_ptr<Store>(new Store(std::move(database)));
 }

@@ -21,7 +21,11 @@ class Store {
  public:
   // `url` is sqlite:PATH, or names a Postgres database as libpq takes it. Upgrades the schema.
   static Result<std::unique_ptr<Store>> Open(const std::string& url);
+  static Result<std::unique_ptr<Store>> Open(std::unique_ptr<sql::Database> database);
   ~Store();
+
+  // Sees a sandbox's row under its lock, must not block, and tells whether it has changed it.
+  using Edit = std::function<bool(SandboxRecord&)>;
 
   Result<std::optional<std::string>> Setting(const std::string& name);
   // Stores `value` unless the setting has one, and gives the one that it has.
@@ -66,6 +70,12 @@ class Store {
   Result<std::optional<SandboxRecord>> ClaimWarm(const KeyClaim& claim);
   // Gives the sandbox that holds the key, which is a new one called `id` unless one is there and not ending.
   Result<SandboxRecord> ClaimCold(const KeyClaim& claim, const std::string& id);
+  // What a sandbox was claimed with, while it is provisioning.
+  Result<std::optional<KeyClaim>> GetClaim(const std::string& id);
+  // UpdateSandbox, and if `change` gives the sandbox a successor, that one's claim in the same transaction.
+  // So nobody ever sees the key free. Gives the sandbox, and then its successor.
+  Result<std::vector<SandboxRecord>> ReplaceSandbox(const std::string& id, const Edit& change,
+                                                    const Successor& successor);
 
   // The pools, or that of one namespace, with the claims made until `now`.
   Result<std::vector<PoolRecord>> ListPools(WallTime now, const std::string& name_space = "");
@@ -78,6 +88,8 @@ class Store {
   Result<> RetireWarmOfBarredProviders();
 
   Result<SandboxRecord> GetSandbox(const std::string& id);
+  // Those of them that exist, by id.
+  Result<std::map<std::string, SandboxRecord>> GetSandboxes(const std::vector<std::string>& ids);
   // Without a generation, the latest.
   Result<SandboxRecord> FindSandbox(const std::string& name_space, const std::string& key,
                                     std::optional<int64_t> generation);
@@ -87,10 +99,10 @@ class Store {
   Result<std::map<std::string, std::string>> LiveSandboxes();
   // Those whose deadline or lease has run out, the longest overdue first.
   Result<std::vector<std::string>> DueSandboxes(WallTime now, int64_t limit);
-  // `change` sees the row under its lock, and must not block. A sandbox that ends loses its claim's values.
-  Result<SandboxRecord> UpdateSandbox(const std::string& id,
-                                      const std::function<void(SandboxRecord&)>& change);
-  Result<> RenewLeases(const std::vector<std::string>& ids, WallTime until);
+  // A sandbox that is terminated loses its claim's values.
+  Result<SandboxRecord> UpdateSandbox(const std::string& id, const Edit& change);
+  // Those that are still `owner`'s. It waits neither for a row nor for a connection.
+  Result<> RenewLeases(const std::vector<std::string>& ids, const std::string& owner, WallTime until);
   // Starts their idle time-outs anew from `time`.
   Result<> Touch(const std::vector<std::string>& ids, WallTime time);
   // Removes some of the sandboxes that ended before `time`, with their journals. Tells whether there were
@@ -109,6 +121,8 @@ class Store {
 
   Result<> Append(const JournalKey& journal, const JournalEntry& entry);
   Result<JournalPosition> Position(const JournalKey& journal);
+  // The size of all sandboxes' journals of that name.
+  Result<uint64_t> TotalSize(const std::string& name);
   // The first megabyte or so of what is kept between `offset` and `end`, a size that Position gave.
   Result<JournalPage> Read(const JournalKey& journal, uint64_t offset, uint64_t end);
 

@@ -6,7 +6,6 @@
 #include <thread>
 
 #include "common/base/crypto.h"
-#include "controlplane/core/verdicts.h"
 #include "controlplane/decisions/health.h"
 #include "controlplane/store/check_queue.h"
 #include "controlplane/store/store.h"

@@ -56,7 +56,8 @@ class StoreTest : public testing::TestWithParam<std::string> {
   Store& Replica(int number) { return number % 2 == 0 ? *store_ : *other_; }
 
   KeyClaim Wish(const std::string& key) const {
-    return {.name_space = "app", .key = key, .revision_id = revision_, .time = kNow, .leased_until = kNow};
+    return {
+        .name_space = "app", .key = key, .revision_id = revision_, .time = kNow, .lease = {"me", 1, kNow}};
   }
 
   SandboxRecord Claim(const std::string& id, const std::string& key, const api::Labels& labels = {}) {
@@ -72,7 +73,11 @@ class StoreTest : public testing::TestWithParam<std::string> {
   }
 
   void Change(const std::string& id, const std::function<void(SandboxRecord&)>& change) {
-    store_->UpdateSandbox(id, change).value();
+    const auto edit = [&](SandboxRecord& record) {
+      change(record);
+      return true;
+    };
+    store_->UpdateSandbox(id, edit).value();
   }
 
   void Set(const std::string& id, State state, Duration ended_at = {}) {
@@ -125,10 +130,12 @@ TEST_P(StoreTest, RefusesALaterSchema) {
 
 TEST_P(StoreTest, UpgradesTheFirstSchemaAndKeepsItsRows) {
   Claim("a", "key");
-  ASSERT_TRUE(
-      raw_->Execute("DROP TABLE changes; ALTER TABLE sandboxes DROP COLUMN collected;"
-                    "ALTER TABLE sandboxes DROP COLUMN token_rotations;"
-                    "DELETE FROM migrations WHERE version > 1"));
+  ASSERT_TRUE(raw_->Execute(
+      "DROP TABLE changes; ALTER TABLE sandboxes DROP COLUMN collected;"
+      "ALTER TABLE sandboxes DROP COLUMN token_rotations;"
+      "ALTER TABLE sandboxes DROP COLUMN lease_owner; ALTER TABLE sandboxes DROP COLUMN lease_epoch;"
+      "ALTER TABLE sandboxes DROP COLUMN removal_error; ALTER TABLE sandboxes DROP COLUMN successor;"
+      "DELETE FROM migrations WHERE version > 1"));
   store_ = Store::Open(url_).value();
   EXPECT_FALSE(store_->GetSandbox("a").value().collected);
   EXPECT_TRUE(store_->PutPolicy("a", "policy", kMe));
@@ -318,7 +325,8 @@ TEST_P(StoreTest, OnlyWhatHasRunOutIsDue) {
   Claim("abandoned", "4");
   Claim("renewed", "5");
   ASSERT_TRUE(store_->Touch({"used"}, kNow + 1s));
-  ASSERT_TRUE(store_->RenewLeases({"renewed"}, kNow + 1h));
+  ASSERT_TRUE(store_->RenewLeases({"renewed"}, "me", kNow + 1h));
+  ASSERT_TRUE(store_->RenewLeases({"renewed"}, "an earlier holder", kNow));
   EXPECT_THAT(store_->DueSandboxes(kNow + 2s, 9).value(), ElementsAre("abandoned", "expiring", "idle"));
   EXPECT_THAT(store_->DueSandboxes(kNow - 1ms, 9).value(), IsEmpty());
 }

@@ -10,11 +10,16 @@
 namespace nimbus::egress {
 namespace {
 
+// The first rule for each method and path, the path without a last slash.
+using RuleIndex = std::map<std::pair<std::string, std::string>, size_t>;
+
 // The hosts and ports that no more specific pattern names.
 struct Place {
   std::string label;
   HostName host;  // One of them.
   uint16_t port;
+  std::array<RuleIndex, 2> rules;                       // Of each side, that name it.
+  std::set<std::pair<std::string, std::string>> ruled;  // Their methods and paths, as written.
 };
 
 // The requests that no rule tells from this one.
@@ -37,14 +42,34 @@ std::set<std::string> FieldsOf(const CredentialScope& scope) {
   return fields;
 }
 
+// Each probe would otherwise be tried against every rule, and there is a probe for each rule.
+RuleRange CoveringRule(const RuleIndex& index, const Probe& probe) {
+  for (std::string path = probe.path;; path.erase(path.rfind('/'))) {
+    if (const auto found = index.find({probe.method, path}); found != index.end())
+      return {found->second, found->second + 1};
+    if (path.find('/') == std::string::npos) return {0, 0};
+  }
+}
+
+// The patterns that can match `host`, without their ports.
+std::vector<std::string> LabelsOf(const HostName& host) {
+  std::vector<std::string> labels = {host.Bracketed()};
+  for (std::string_view rest = Cut(host.text(), '.').second; !rest.empty(); rest = Cut(rest, '.').second)
+    labels.push_back("*." + std::string(rest));
+  return labels;
+}
+
 class Differ {
  public:
   Differ(const Namespace& before, const Namespace& after) : sides_{&before, &after} {
-    for (const Namespace* side : sides_) {
+    for (size_t number = 0; number < sides_.size(); ++number) {
+      const Namespace* side = sides_[number];
       const Policy& policy = side->policy;
       Collect(policy.allowed_hosts);
       Collect(policy.denied_hosts);
-      for (const Rule& rule : policy.rules) Collect(rule.hosts);
+      for (size_t i = 0; i < policy.rules.size(); ++i) {
+        for (const std::string& label : Collect(policy.rules[i].hosts)) rules_[label].emplace(number, i);
+      }
       for (const Grant& grant : policy.grants) Collect(grant.hosts);
       for (const auto& [name, scope] : side->credentials) {
         Collect(scope.hosts);
@@ -54,15 +79,15 @@ class Differ {
   }
 
   std::vector<Change> Run() {
-    const Place elsewhere{"any other host", Unnamed("example"), 443};
+    const Place elsewhere = WithRules({"any other host", Unnamed("example"), 443});
     Compare(elsewhere, nullptr);
     for (const auto& [label, pattern] : names_) {
-      const Place place = AnyPort(label, pattern);
+      const Place place = WithRules(AnyPort(label, pattern));
       const HostPattern* above = Enclosing(pattern);
-      const Place parent = above != nullptr ? AnyPort("", *above) : elsewhere;
+      const Place parent = above != nullptr ? WithRules(AnyPort("", *above)) : elsewhere;
       Compare(place, &parent);
       for (const uint16_t port : PortsOf(place.host)) {
-        Compare({fmt::format("{}:{}", label, port), place.host, port}, &place);
+        Compare(WithRules({fmt::format("{}:{}", label, port), place.host, port}), &place);
       }
     }
     for (const auto& [name, scope] : sides_[0]->credentials) {
@@ -74,11 +99,36 @@ class Differ {
   }
 
  private:
-  void Collect(const HostSet& set) {
+  // Gives the labels of its patterns.
+  std::vector<std::string> Collect(const HostSet& set) {
+    std::vector<std::string> labels;
     for (HostPattern pattern : set.patterns()) {
       const uint16_t port = std::exchange(pattern.port, 0);
-      names_.emplace(pattern.ToString(), pattern);
-      if (port != 0) ports_[pattern.ToString()].insert(port);
+      const std::string& label = labels.emplace_back(pattern.ToString());
+      names_.emplace(label, pattern);
+      if (port != 0) ports_[label].insert(port);
+    }
+    return labels;
+  }
+
+  Place WithRules(Place place) const {
+    for (const std::string& label : LabelsOf(place.host)) {
+      const auto found = rules_.find(label);
+      if (found == rules_.end()) continue;
+      for (const auto& [side, index] : found->second) AddRule(place, side, index);
+    }
+    return place;
+  }
+
+  void AddRule(Place& place, size_t side, size_t index) const {
+    const Rule& rule = sides_[side]->policy.rules[index];
+    if (!rule.hosts.Find(place.host, place.port)) return;
+    for (const std::string& method : rule.methods) {
+      for (std::string path : rule.paths.empty() ? std::vector<std::string>{"/"} : rule.paths) {
+        place.ruled.emplace(method, path);
+        if (path.ends_with('/')) path.pop_back();
+        place.rules[side].emplace(std::pair(method, path), index);
+      }
     }
   }
 
@@ -91,8 +141,8 @@ class Differ {
 
   std::set<uint16_t> PortsOf(const HostName& host) const {
     std::set<uint16_t> ports;
-    for (std::string_view rest = host.text(); !rest.empty(); rest = Cut(rest, '.').second) {
-      const auto found = ports_.find(rest == host.text() ? host.Bracketed() : "*." + std::string(rest));
+    for (const std::string& label : LabelsOf(host)) {
+      const auto found = ports_.find(label);
       if (found != ports_.end()) ports.insert(found->second.begin(), found->second.end());
     }
     return ports;
@@ -138,18 +188,7 @@ class Differ {
                         .head_bytes = 1,
                         .budget_used = budget});
     }
-    std::set<std::pair<std::string, std::string>> ruled;
-    for (const Policy* policy : {&a, &b}) {
-      for (const Rule& rule : policy->rules) {
-        if (!rule.hosts.Find(place.host, place.port)) continue;
-        for (const std::string& method : rule.methods) {
-          for (const std::string& path : rule.paths.empty() ? std::vector<std::string>{"/"} : rule.paths) {
-            ruled.emplace(method, path);
-          }
-        }
-      }
-    }
-    for (const auto& [method, path] : ruled) {
+    for (const auto& [method, path] : place.ruled) {
       const std::string what =
           fmt::format("{} {}", method, path == "/" ? "on any path" : path + " and below");
       if (IsReadMethod(method)) probes.push_back({what + " at", method, path});
@@ -162,8 +201,8 @@ class Differ {
   std::array<Reason, 2> Reasons(const Place& place, const Probe& probe) const {
     const RequestFacts facts{place.host,    place.port, probe.method,    probe.path,      probe.body,
                              probe.upgrade, false,      probe.git_fetch, probe.head_bytes};
-    return {Judge(sides_[0]->policy, facts, probe.budget_used).reason,
-            Judge(sides_[1]->policy, facts, probe.budget_used).reason};
+    return {Judge(sides_[0]->policy, facts, probe.budget_used, CoveringRule(place.rules[0], probe)).reason,
+            Judge(sides_[1]->policy, facts, probe.budget_used, CoveringRule(place.rules[1], probe)).reason};
   }
 
   // 1 if it opens, -1 if it closes.
@@ -248,6 +287,7 @@ class Differ {
   std::array<const Namespace*, 2> sides_;
   std::map<std::string, HostPattern> names_;  // Each pattern of either side, without its port.
   std::map<std::string, std::set<uint16_t>> ports_;
+  std::map<std::string, std::set<std::pair<size_t, size_t>>> rules_;  // The side and index of each.
   std::set<std::string> credentials_;
   std::vector<Change> changes_;
 };

@@ -20,7 +20,7 @@ Namespace Spec(const std::string& yaml) {
   return ParseNamespace(ParseDocument("{name: a, " + yaml + "}", Syntax::kYaml).value()).value();
 }
 
-std::vector<std::string> Findings(const std::string& yaml) {
+std::vector<std::string> LintFindings(const std::string& yaml) {
   std::vector<std::string> found;
   for (const LintFinding& each :
        Lint(Spec(yaml), "// comment\nio\npages.io\ns3.cloud.test\n*.vm.test\n!www.vm.test")) {
@@ -85,21 +85,23 @@ bool Allows(const Policy& policy, const Record& record) {
 
 TEST(Lint, PassesANarrowPolicy) {
   EXPECT_THAT(
-      Findings("allowedHosts: ['*.mine.test', 'db.mine.test:5432', me.pages.io], credentials: {A: {hosts: "
-               "[api.github.com]}}, egress: {deniedHosts: [up.mine.test], grants: [{type: git-fetch, hosts: "
-               "[github.com]}], rules: [{hosts: [api.github.com], methods: [POST], paths: [/repos/me]}]}"),
+      LintFindings(
+          "allowedHosts: ['*.mine.test', 'db.mine.test:5432', me.pages.io], credentials: {A: {hosts: "
+          "[api.github.com]}}, egress: {deniedHosts: [up.mine.test], grants: [{type: git-fetch, hosts: "
+          "[github.com]}], rules: [{hosts: [api.github.com], methods: [POST], paths: [/repos/me]}]}"),
       IsEmpty());
 }
 
 TEST(Lint, FindsWildcardsAtAboveAndWithinSharedHosting) {
-  EXPECT_THAT(Findings("allowedHosts: ['*.pages.io', '*.cloud.test', '*.eu.vm.test', '*.me.pages.io:22']"),
-              ElementsAre("shared-hosting allowedHosts[0]", "shared-hosting allowedHosts[1]",
-                          "shared-hosting allowedHosts[2]"));
+  EXPECT_THAT(
+      LintFindings("allowedHosts: ['*.pages.io', '*.cloud.test', '*.eu.vm.test', '*.me.pages.io:22']"),
+      ElementsAre("shared-hosting allowedHosts[0]", "shared-hosting allowedHosts[1]",
+                  "shared-hosting allowedHosts[2]"));
 }
 
 TEST(Lint, FindsOpenUploadsAndWideCredentials) {
   EXPECT_THAT(
-      Findings(
+      LintFindings(
           "allowedHosts: [gist.github.com, '*.telegram.org', mine.s3.amazonaws.com], egress: {rules: "
           "[{hosts: [pastebin.com], methods: [POST]}]}, credentials: {A: {hosts: [a.test, '*.b.test']}}"),
       ElementsAre("open-upload allowedHosts[0]", "open-upload allowedHosts[1]",
@@ -107,13 +109,13 @@ TEST(Lint, FindsOpenUploadsAndWideCredentials) {
 }
 
 TEST(Lint, FindsDeadAndShadowedEntries) {
-  EXPECT_THAT(
-      Findings("allowedHosts: [x.a.test, '*.a.test', B.test, b.test., no.test], egress: {reads: false, "
-               "deniedHosts: [no.test], rules: [{hosts: [b.test, c.test], methods: [PUT], paths: [/v/1]}, "
-               "{hosts: [c.test], methods: [PUT], paths: [/v]}]}, credentials: {A: {hosts: [d.test]}}"),
-      ElementsAre("shadowed allowedHosts[0]", "shadowed allowedHosts[3]", "dead allowedHosts[4]",
-                  "shadowed egress.rules[0].hosts[0]", "shadowed egress.rules[0].hosts[1]",
-                  "dead credentials.A.hosts[0]"));
+  EXPECT_THAT(LintFindings(
+                  "allowedHosts: [x.a.test, '*.a.test', B.test, b.test., no.test], egress: {reads: false, "
+                  "deniedHosts: [no.test], rules: [{hosts: [b.test, c.test], methods: [PUT], paths: [/v/1]}, "
+                  "{hosts: [c.test], methods: [PUT], paths: [/v]}]}, credentials: {A: {hosts: [d.test]}}"),
+              ElementsAre("shadowed allowedHosts[0]", "shadowed allowedHosts[3]", "dead allowedHosts[4]",
+                          "shadowed egress.rules[0].hosts[0]", "shadowed egress.rules[0].hosts[1]",
+                          "dead credentials.A.hosts[0]"));
 }
 
 TEST(Diff, GivesWhatChangesAndNothingElse) {
@@ -126,6 +128,19 @@ TEST(Diff, GivesWhatChangesAndNothingElse) {
       ElementsAre("+other protocols than HTTP to a.test:22", "-reads from any other host"));
   EXPECT_THAT(Changes("", "egress: {maxReadRequestBytes: 1Mi}, credentials: {A: {hosts: [a.test]}}"),
               ElementsAre("+reads of over 16384 bytes from any other host", "+the credential A to a.test"));
+}
+
+// Trying each of these 40,000 paths against every rule would take minutes.
+TEST(Diff, R14FindsTheOneChangeAmongAThousandRulesForOneHost) {
+  std::string rules;
+  for (int rule = 0; rule < 999; ++rule) {
+    rules += "{hosts: [a.test], methods: [POST], paths: [";
+    for (int path = 0; path < 40; ++path) rules += fmt::format("/{}/{},", rule, path);
+    rules += "]},";
+  }
+  const std::string more = "{hosts: [a.test], methods: [POST], paths: [/7/1/covered, /new/]}";
+  EXPECT_THAT(Changes("egress: {rules: [" + rules + "]}", "egress: {rules: [" + rules + more + "]}"),
+              ElementsAre("+POST /new/ and below at a.test"));
 }
 
 TEST(Diff, GivesTheFieldsThatACredentialGainsAndLoses) {

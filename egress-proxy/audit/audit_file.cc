@@ -1,6 +1,7 @@
 #include "egress-proxy/audit/audit_file.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -15,14 +16,26 @@ Result<AuditFile> AuditFile::Open(const std::string& path, std::optional<uint64_
   AuditFile file;
   file.path_ = path;
   file.capacity_ = capacity;
-  // A pipe that we held open for reading too would never report that its reader has gone.
   file.regular_ = stat(path.c_str(), &status) != 0 || S_ISREG(status.st_mode);
-  TRY_ASSIGN(file.fd_, OpenFile(path, (file.regular_ ? O_RDWR : O_WRONLY) | O_CREAT | O_APPEND));
-  if (file.regular_) {
-    file.size_ = file.allocated_ = lseek(file.fd_.get(), 0, SEEK_END);
-    file.drained_ = std::max<off_t>(lseek(file.fd_.get(), 0, SEEK_DATA), 0);
+  if (!file.regular_) {
+    // Its reader may come later.
+    if (const Result<> opened = file.OpenPipe(); !opened && !S_ISFIFO(status.st_mode))
+      return Failure(opened.error());
+    return file;
   }
+  TRY_ASSIGN(file.fd_, OpenFile(path, O_RDWR | O_CREAT | O_APPEND));
+  file.size_ = lseek(file.fd_.get(), 0, SEEK_END);
+  file.allocated_ = file.size_;
+  file.drained_ = std::max<off_t>(lseek(file.fd_.get(), 0, SEEK_DATA), 0);
   return file;
+}
+
+// One that we held open for reading too would never report that its reader has gone.
+Result<> AuditFile::OpenPipe() {
+  fd_.Reset(open(path_.c_str(), O_WRONLY | O_APPEND | O_NONBLOCK | O_CLOEXEC));
+  if (fd_) return {};
+  if (errno == ENXIO) return Fail(Error::kUnavailable, "cannot write {}: nothing reads it", path_);
+  return FailErrno("cannot open {}", path_);
 }
 
 Result<std::string> AuditFile::ReadAt(uint64_t offset, size_t size) const {
@@ -66,14 +79,21 @@ Result<> AuditFile::MakeRoom(uint64_t bytes) {
 }
 
 Result<> AuditFile::Append(std::string& text) {
+  if (!fd_) TRY(OpenPipe());
   while (!text.empty()) {
     const ssize_t count = write(fd_.get(), text.data(), text.size());
     if (count < 0 && errno == EINTR) continue;
+    if (count < 0 && errno == EAGAIN) break;
     if (count < 0) return FailErrno("cannot write {}", path_);
     size_ += count;
     text.erase(0, count);
   }
   return {};
+}
+
+bool AuditFile::AwaitRoom(const Deadline& deadline) const {
+  pollfd wanted{.fd = fd_.get(), .events = POLLOUT};
+  return !deadline.passed() && poll(&wanted, 1, static_cast<int>(deadline.left().count())) > 0;
 }
 
 void AuditFile::Sync() const {

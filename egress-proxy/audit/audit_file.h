@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "common/base/clock.h"
 #include "common/base/result.h"
 #include "common/io/fd.h"
 
@@ -23,14 +24,17 @@ class AuditFile {
   // Makes sure that `bytes` more can be written, by allocating disk space where the file system can.
   Result<> MakeRoom(uint64_t bytes);
 
-  // Removes from `text` what has been written.
+  // Removes from `text` what has been written. A pipe takes only what it has room for.
   Result<> Append(std::string& text);
+  // Whether a pipe has room again before `deadline`.
+  bool AwaitRoom(const Deadline& deadline) const;
   void Sync() const;
 
   // Frees the bytes before `offset`, and returns whole lines from there.
   Result<std::string> Drain(uint64_t offset);
 
  private:
+  Result<> OpenPipe();
   Result<std::string> ReadAt(uint64_t offset, size_t size) const;
 
   std::string path_;

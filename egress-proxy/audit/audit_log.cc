@@ -12,6 +12,9 @@ constexpr Duration kBatchTime = 5ms;
 constexpr size_t kBatchBytes = 128 << 10;
 constexpr Duration kRetryTime = 250ms;
 constexpr Duration kCheckpointTime = 1s;
+// For a pipe whose reader is slow: how much may wait for it, and how long the last records do.
+constexpr size_t kMaxUnwrittenBytes = 1 << 20;
+constexpr Duration kClosingTime = 2s;
 // Always kept free, for a checkpoint and the closing record.
 constexpr size_t kMargin = 4 * kRecordOverhead;
 
@@ -55,10 +58,9 @@ Result<> AuditLog::Start() {
   AppendFlag(members, audit::kAfterCrash, !last.empty() && !was_closed);
   AppendSigned(audit::type::kStart, members);
   for (const auto& [slot, text] : slots_.Leftovers()) {
-    slots_to_free_.push_back(slot);
     members = text;
     AppendResult(members, {.error = audit::error::kProxyKilled});
-    Append(members);
+    Append(members, slot);
   }
   Flush();
   return {};
@@ -66,7 +68,10 @@ Result<> AuditLog::Start() {
 
 Result<> AuditLog::MakeRoom(size_t bytes) {
   if (closed_) return Fail(Error::kUnavailable, "the log is closed");
-  return last_write_ ? file_.MakeRoom(unwritten_.size() + reserved_ + bytes + kMargin) : last_write_;
+  TRY(last_write_);
+  if (unwritten_.size() > kMaxUnwrittenBytes)
+    return Fail(Error::kExhausted, "the log's reader has fallen behind");
+  return file_.MakeRoom(unwritten_.size() + reserved_ + bytes + kMargin);
 }
 
 Result<AuditLog::Ticket> AuditLog::MakeTicket(const Subject& subject, Reason reason) {
@@ -91,19 +96,21 @@ std::optional<AuditLog::Ticket> AuditLog::Reserve(const Subject& subject, Reason
   SetAvailable(ticket ? Result<>() : Failure(ticket.error()));
   if (ticket) return std::move(*ticket);
   ++unrecorded_;
+  ++refusals_;
   return std::nullopt;
 }
 
 void AuditLog::Commit(Ticket ticket, const Outcome& outcome) {
   reserved_ -= ticket.subject.size() + kRecordOverhead;
-  slots_to_free_.push_back(ticket.slot);
+  if (!Permits(outcome.reason)) ++refusals_;
   scratch_ = ticket.subject;
   AppendDecision(scratch_, outcome.reason);
   AppendResult(scratch_, outcome);
-  Append(scratch_);
+  Append(scratch_, ticket.slot);
 }
 
 void AuditLog::Note(std::string_view type, const Subject& subject) {
+  if (type == audit::type::kHandshakeFailed) ++refusals_;
   std::string members;
   AppendSubject(members, {type, subject.facts, subject.tls, subject.swaps}, policy_version_);
   if (MakeRoom(members.size() + kRecordOverhead)) Append(members);
@@ -119,12 +126,14 @@ void AuditLog::RecordPolicy(uint64_t version, std::string_view members) {
   Flush();
 }
 
-void AuditLog::Append(std::string_view members) {
+void AuditLog::Append(std::string_view members, std::optional<size_t> slot) {
   chain_.Append(unwritten_, WallNow(), members);
+  if (slot) slots_to_free_.emplace_back(*slot, written_ + unwritten_.size());
   if (!checkpoint_.running()) checkpoint_.Start(kCheckpointTime);
   if (unwritten_.size() >= kBatchBytes && last_write_) return Flush();
   if (flush_later_.running()) return;
-  loop_.now() - last_flush_ >= kBatchTime ? flush_now_.Schedule() : flush_later_.Start(kBatchTime);
+  if (loop_.now() - last_flush_ >= kBatchTime) return flush_now_.Schedule();
+  flush_later_.Start(kBatchTime);
 }
 
 void AuditLog::AppendSigned(std::string_view type, std::string_view members) {
@@ -141,17 +150,23 @@ void AuditLog::Flush() {
   flush_later_.Stop();
   last_flush_ = loop_.now();
   const bool was_failing = !last_write_;
+  const size_t waiting = unwritten_.size();
   last_write_ = file_.Append(unwritten_);
+  written_ += waiting - unwritten_.size();
   if (was_failing || !last_write_) SetAvailable(last_write_);
-  if (!last_write_) return flush_later_.Start(kRetryTime);
-  for (const size_t slot : slots_to_free_) slots_.Free(slot);
-  slots_to_free_.clear();
+  while (!slots_to_free_.empty() && slots_to_free_.front().second <= written_) {
+    slots_.Free(slots_to_free_.front().first);
+    slots_to_free_.pop_front();
+  }
+  if (!unwritten_.empty()) flush_later_.Start(last_write_ ? kBatchTime : kRetryTime);
 }
 
 void AuditLog::SetAvailable(const Result<>& result) {
-  if (std::exchange(available_, result.has_value()) == result.has_value() || closed_) return;
-  result ? log::Info("audit records can be kept again")
-         : log::Error("refusing traffic, as audit records cannot be kept: {}", result.error().message);
+  const bool changed = available_ != result.has_value();
+  available_ = result.has_value();
+  if (!changed || closed_) return;
+  if (result) return log::Info("audit records can be kept again");
+  log::Error("refusing traffic, as audit records cannot be kept: {}", result.error().message);
 }
 
 Result<> AuditLog::Reopen() {
@@ -167,6 +182,8 @@ void AuditLog::Close(Ending ending) {
   AppendFlag(members, audit::kFinal, ending == Ending::kSandboxEnded);
   AppendSigned(audit::type::kClose, members);
   Flush();
+  const Deadline deadline(kClosingTime);
+  while (!unwritten_.empty() && last_write_ && file_.AwaitRoom(deadline)) Flush();
   file_.Sync();
 }
 

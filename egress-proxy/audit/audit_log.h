@@ -1,6 +1,7 @@
 // The audit log. Nothing is forwarded without a ticket, and there is no ticket without room for a record.
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <optional>
 #include <string>
@@ -51,6 +52,8 @@ class AuditLog {
   Result<std::string> Drain(uint64_t offset);
 
   bool available() const { return available_; }
+  // Since the start, recorded or not. A failed handshake counts too.
+  uint64_t refusals() const { return refusals_; }
 
  private:
   AuditLog(Loop& loop, Options options, const Secret& seed, AuditFile file, AuditSlots slots);
@@ -59,7 +62,7 @@ class AuditLog {
   Result<Ticket> MakeTicket(const Subject& subject, Reason reason);
   Result<> MakeRoom(size_t bytes);
   void AppendSigned(std::string_view type, std::string_view members = "");
-  void Append(std::string_view members);
+  void Append(std::string_view members, std::optional<size_t> slot = {});
   void Flush();
   void SetAvailable(const Result<>& result);
 
@@ -70,7 +73,9 @@ class AuditLog {
   AuditSlots slots_;
   std::string unwritten_;
   std::string scratch_;
-  std::vector<size_t> slots_to_free_;
+  uint64_t written_ = 0;  // Bytes, since the start.
+  // Each is free once that many bytes are written, which then hold its record.
+  std::deque<std::pair<size_t, uint64_t>> slots_to_free_;
   Task flush_now_{loop_, [this] { Flush(); }};
   Timer flush_later_{loop_, [this] { Flush(); }};
   Timer checkpoint_{loop_, [this] { AppendSigned(audit::type::kCheckpoint); }};
@@ -78,6 +83,7 @@ class AuditLog {
   uint64_t policy_version_ = 0;
   uint64_t reserved_ = 0;
   uint64_t unrecorded_ = 0;
+  uint64_t refusals_ = 0;
   Result<> last_write_;
   bool available_ = true;
   bool closed_ = false;

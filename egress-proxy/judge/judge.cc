@@ -42,17 +42,19 @@ std::optional<size_t> FindTrust(const HostSet& allowed, const RequestFacts& requ
   // A raw relay to a web port would reach every other tenant of the host's CDN.
   std::optional<size_t> named;
   if (!IsWebPort(request.port)) {
-    allowed.AnyMatch(request.host, request.port,
-                     [&](size_t index) { return allowed.patterns()[index].port != 0 && (named = index); });
+    allowed.AnyMatch(request.host, request.port, [&](size_t index) {
+      if (allowed.patterns()[index].port != 0) named = index;
+      return named.has_value();
+    });
   }
   return named;
 }
 
-std::optional<Decision> FindException(const Policy& policy, const RequestFacts& request) {
+std::optional<Decision> FindException(const Policy& policy, const RequestFacts& request, RuleRange rules) {
   if (policy.rules.empty() && policy.grants.empty()) return std::nullopt;
   // An upgrade or an override turns the request into one that the rule did not name.
   if (request.upgrade || request.method_override) return std::nullopt;
-  for (size_t i = 0; i < policy.rules.size(); ++i) {
+  for (size_t i = rules.begin; i < std::min(rules.end, policy.rules.size()); ++i) {
     if (Matches(policy.rules[i], request)) return Decision{Reason::kRule, i};
   }
   if (!request.git_fetch || !IsPlainPath(request.path)) return std::nullopt;
@@ -126,11 +128,11 @@ RequestFacts FactsOf(const HostName& host, uint16_t port, const http::RequestHea
   return facts;
 }
 
-Decision Judge(const Policy& policy, const RequestFacts& request, uint64_t budget_used) {
+Decision Judge(const Policy& policy, const RequestFacts& request, uint64_t budget_used, RuleRange rules) {
   if (const auto index = policy.denied_hosts.Find(request.host, request.port))
     return {Reason::kDeniedHost, *index};
   if (const auto index = FindTrust(policy.allowed_hosts, request)) return {Reason::kAllowedHost, *index};
-  if (const auto exception = FindException(policy, request)) return *exception;
+  if (const auto exception = FindException(policy, request, rules)) return *exception;
   if (!policy.reads) return {Reason::kReadsDisabled};
   if (!IsReadMethod(request.method) || request.upgrade || request.method_override) {
     return {Reason::kWriteToUntrustedHost};

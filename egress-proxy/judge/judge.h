@@ -38,8 +38,15 @@ struct Decision {
   bool permitted() const { return Permits(reason); }
 };
 
+// The rules that are tried, by index. A caller that knows which can match may name fewer than all.
+struct RuleRange {
+  size_t begin = 0;
+  size_t end = SIZE_MAX;
+};
+
 // `budget_used` is what reads have sent in the last minute.
-[[nodiscard]] Decision Judge(const Policy& policy, const RequestFacts& request, uint64_t budget_used = 0);
+[[nodiscard]] Decision Judge(const Policy& policy, const RequestFacts& request, uint64_t budget_used = 0,
+                             RuleRange rules = {});
 
 // The host of a name such as `_service._tcp.host`. Any other name is its own host.
 HostName WithoutService(const HostName& name);

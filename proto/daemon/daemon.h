@@ -20,6 +20,9 @@ inline constexpr std::string_view kTokenHeader = "X-Access-Token";
 // "PORT TOKEN". A request with this header is relayed, without it, to that port on the sandbox's loopback.
 inline constexpr std::string_view kForwardHeader = "Nimbus-Forward";
 
+// On a response of GET /health: a number that rises with each event, and each byte of a service's log.
+// The sandboxd of release 0.1 lacks it.
+inline constexpr std::string_view kRecordsMarkHeader = "Nimbus-Records-Mark";
 // On a response of GET /logs: the offset of the body's first byte.
 inline constexpr std::string_view kLogOffsetHeader = "Nimbus-Log-Offset";
 

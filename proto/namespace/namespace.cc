@@ -41,12 +41,13 @@ std::optional<Duration> ReadPositiveDuration(const Node& node) {
 
 WarmPool ReadWarmPool(const Node& node) {
   constexpr int kLargest = 100000;
-  node.Keys({"minSize", "maxSize", "maxAge"});
+  node.Keys({"minSize", "maxSize", "maxAge", "cover"});
   WarmPool pool{.min_size = static_cast<int>(node["minSize"].Integer(0, kLargest))};
   pool.max_size = static_cast<int>(node["maxSize"].Integer(0, kLargest, pool.min_size));
   if (pool.max_size < pool.min_size)
     node["maxSize"].Reject(fmt::format("it is below minSize, {}", pool.min_size));
   pool.max_age = ReadPositiveDuration(node["maxAge"]);
+  pool.cover = ReadPositiveDuration(node["cover"]).value_or(pool.cover);
   return pool;
 }
 
@@ -112,6 +113,7 @@ Json ToJson(const Namespace& spec) {
   if (const auto& pool = spec.warm_pool) {
     json["warmPool"] = {{"minSize", pool->min_size}, {"maxSize", pool->max_size}};
     if (pool->max_age) json["warmPool"]["maxAge"] = FormatDuration(*pool->max_age);
+    if (pool->cover != WarmPool::kDefaultCover) json["warmPool"]["cover"] = FormatDuration(pool->cover);
   }
   if (spec.lifetime.ttl) json["lifetime"]["ttl"] = FormatDuration(*spec.lifetime.ttl);
   if (spec.lifetime.idle_timeout)

@@ -22,9 +22,12 @@ struct Resources {
 };
 
 struct WarmPool {
+  static constexpr Duration kDefaultCover = std::chrono::minutes(4);
+
   int min_size = 0;
   int max_size = 0;
   std::optional<Duration> max_age;
+  Duration cover = kDefaultCover;  // It holds the claims of this long.
 };
 
 struct Lifetime {

@@ -18,6 +18,12 @@ inline constexpr std::string_view kProxyAdminHost = "admin.egress-proxy.invalid"
 // A proxy that exits with this code is not to be restarted.
 inline constexpr int kProxyStayDownCode = 99;
 
+// The most audit records, in bytes, that a proxy holds until they are drained.
+inline constexpr size_t kMaxSpoolBytes = 64 << 20;
+
+// On each answer to a drain: the version of the policy in force. The proxies of release 0.1 lack it.
+inline constexpr std::string_view kPolicyVersionHeader = "Nimbus-Policy-Version";
+
 // The public half of a proxy's keys, to be pinned before the workload starts.
 struct ProxyIdentity {
   std::string ca_pem;

@@ -10,6 +10,8 @@
 namespace nimbus {
 
 inline constexpr size_t kMaxDocumentBytes = 4 * 1024 * 1024;
+// Twice what the two longest lists of hosts have.
+inline constexpr size_t kMaxDocumentValues = 400'000;
 
 enum class Syntax { kJson, kYaml };
 

@@ -11,6 +11,8 @@
 namespace nimbus::sandboxd {
 namespace {
 
+constexpr size_t kInflatedSliceBytes = 4 << 20;
+
 Failure NoPath() { return Fail(Error::kInvalid, "the request needs the parameter path"); }
 
 class Download final : public http::Receiver {
@@ -59,32 +61,62 @@ class UploadReceiver final : public http::Receiver, MultipartParser::Sink {
   }
 
  private:
+  // A piece of gzip can stand for a thousand times as much, so it is inflated a slice in each turn.
   void OnBody(std::string_view data) override {
-    const Result<> taken = inflater_ ? Inflate(data) : Take(data);
-    if (!taken) call_.RefuseWrite(taken.error());
+    if (!inflater_) return Check(Take(data));
+    compressed_ += data;
+    if (!next_slice_.running()) InflateSlice();
+  }
+
+  void OnEnd(const http::Headers& /*trailers*/) override {
+    ended_ = true;
+    if (!next_slice_.running()) Finish();
+  }
+
+  void Check(const Result<>& taken) {
+    if (taken) return;
+    failed_ = true;
+    call_.RefuseWrite(taken.error());
   }
 
   Result<> Take(std::string_view plain) {
     return multipart_ ? multipart_->Feed(plain, *this) : upload_.Write(plain);
   }
 
-  Result<> Inflate(std::string_view data) {
-    char space[65536];
-    for (bool full = false; full || !data.empty();) {
-      TRY_ASSIGN(const std::string_view plain, inflater_->Step(data, space));
-      TRY(Take(plain));
-      full = plain.size() == sizeof space;
-    }
-    return {};
+  void InflateSlice() {
+    if (failed_) return;
+    const Result<bool> more = Inflate();
+    if (!more) return Check(Failure(more.error()));
+    call_.responder.Pause(*more);
+    if (*more) return next_slice_.Start(Duration(1));
+    if (ended_) Finish();
   }
 
-  void OnEnd(const http::Headers& /*trailers*/) override {
+  // Tells whether it has left some for later.
+  Result<bool> Inflate() {
+    char space[65536];
+    std::string_view rest = compressed_;
+    bool more = true;
+    for (size_t done = 0; more && done < kInflatedSliceBytes; done += sizeof space) {
+      TRY_ASSIGN(const std::string_view plain, inflater_->Step(rest, space));
+      TRY(Take(plain));
+      more = plain.size() == sizeof space || !rest.empty();
+    }
+    compressed_.erase(0, compressed_.size() - rest.size());
+    return more;
+  }
+
+  void Finish() {
+    if (failed_) return;
     const Result<std::vector<std::string>> paths = Commit();
     if (!paths) return call_.RefuseWrite(paths.error());
     call_.Reply(daemon::EncodeUploaded(*paths));
   }
 
-  void OnAbort(const Error& error) override { call_.Refuse(error); }
+  void OnAbort(const Error& error) override {
+    failed_ = true;
+    call_.Refuse(error);
+  }
 
   Result<> OnPart(const std::optional<std::string>& file_name) override {
     in_file_ = file_name.has_value();
@@ -121,6 +153,10 @@ class UploadReceiver final : public http::Receiver, MultipartParser::Sink {
   Upload upload_;
   std::optional<Inflater> inflater_;
   std::optional<MultipartParser> multipart_;
+  std::string compressed_;
+  Timer next_slice_{call_.sandbox.loop(), [this] { InflateSlice(); }};
+  bool ended_ = false;
+  bool failed_ = false;
   bool in_file_ = false;
   bool has_file_ = false;
 };
@@ -138,14 +174,18 @@ Result<std::unique_ptr<http::Receiver>> PostFiles(Call& call) {
   TRY_ASSIGN(const Call::Place place, call.Locate(""));
   auto receiver = std::make_unique<UploadReceiver>(call, place.user);
   const Result<> begun = receiver->Begin();
-  begun ? http::Continue(call.head, call.responder) : call.RefuseWrite(begun.error());
+  if (begun) {
+    http::Continue(call.head, call.responder);
+  } else {
+    call.RefuseWrite(begun.error());
+  }
   return receiver;
 }
 
-constexpr Route kRoutes[] = {{"GET", "/files", nullptr, GetFile}, {"POST", "/files", nullptr, PostFiles}};
+constexpr Route kFileRoutes[] = {{"GET", "/files", nullptr, GetFile}, {"POST", "/files", nullptr, PostFiles}};
 
 }  // namespace
 
-std::span<const Route> FileRoutes() { return kRoutes; }
+std::span<const Route> FileRoutes() { return kFileRoutes; }
 
 }  // namespace nimbus::sandboxd

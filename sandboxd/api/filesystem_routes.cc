@@ -159,7 +159,7 @@ Result<> RemoveWatcher(Call& call, std::string_view body) {
   return call.Reply("{}");
 }
 
-constexpr Route kRoutes[] = {
+constexpr Route kFilesystemRoutes[] = {
     {"POST", "/filesystem.Filesystem/Stat", Stat},
     {"POST", "/filesystem.Filesystem/MakeDir", MakeDir},
     {"POST", "/filesystem.Filesystem/Move", Move},
@@ -173,6 +173,6 @@ constexpr Route kRoutes[] = {
 
 }  // namespace
 
-std::span<const Route> FilesystemRoutes() { return kRoutes; }
+std::span<const Route> FilesystemRoutes() { return kFilesystemRoutes; }
 
 }  // namespace nimbus::sandboxd

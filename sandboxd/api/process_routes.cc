@@ -249,7 +249,7 @@ Result<> SendSignal(Call& call, std::string_view body) {
   return {};
 }
 
-constexpr Route kRoutes[] = {
+constexpr Route kProcessRoutes[] = {
     {"POST", "/process.Process/Start", nullptr, ConnectStream::Open<StartStream>},
     {"POST", "/process.Process/Connect", nullptr, ConnectStream::Open<ReattachStream>},
     {"POST", "/process.Process/StreamInput", nullptr, ConnectStream::Open<InputStream>},
@@ -262,6 +262,6 @@ constexpr Route kRoutes[] = {
 
 }  // namespace
 
-std::span<const Route> ProcessRoutes() { return kRoutes; }
+std::span<const Route> ProcessRoutes() { return kProcessRoutes; }
 
 }  // namespace nimbus::sandboxd

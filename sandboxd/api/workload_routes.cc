@@ -11,7 +11,15 @@ namespace {
 
 constexpr Duration kLongestWait = std::chrono::minutes(5);
 
-Result<> Health(Call& call, std::string_view /*body*/) { return call.Reply(); }
+Result<> Health(Call& call, std::string_view /*body*/) {
+  uint64_t mark = call.sandbox.events().last_seq();
+  for (const daemon::ServiceStatus& service : call.sandbox.status().services) {
+    TRY_ASSIGN(const std::shared_ptr<OutputLog> log, call.sandbox.ServiceLog(service.name));
+    mark += log->end();
+  }
+  http::Reply(call.responder, 204, "", "", {{daemon::kRecordsMarkHeader, std::to_string(mark)}});
+  return {};
+}
 
 Result<> Init(Call& call, std::string_view body) {
   TRY_ASSIGN(const daemon::InitRequest request, ParseMessage(body, daemon::ReadInitRequest));
@@ -157,7 +165,7 @@ Result<std::unique_ptr<http::Receiver>> GetLogs(Call& call) {
   return std::make_unique<LogFeed>(call, log, std::clamp(from, log->begin(), log->end()));
 }
 
-constexpr Route kRoutes[] = {
+constexpr Route kWorkloadRoutes[] = {
     {"GET", "/health", Health},
     {"POST", "/init", Init},
     {"POST", "/claim", Claim},
@@ -170,6 +178,6 @@ constexpr Route kRoutes[] = {
 
 }  // namespace
 
-std::span<const Route> WorkloadRoutes() { return kRoutes; }
+std::span<const Route> WorkloadRoutes() { return kWorkloadRoutes; }
 
 }  // namespace nimbus::sandboxd

@@ -113,11 +113,11 @@ Result<std::unique_ptr<http::Receiver>> PutWorkspace(Call& call) {
   return restore;
 }
 
-constexpr Route kRoutes[] = {{"GET", "/workspace", nullptr, GetWorkspace},
-                             {"PUT", "/workspace", nullptr, PutWorkspace}};
+constexpr Route kWorkspaceRoutes[] = {{"GET", "/workspace", nullptr, GetWorkspace},
+                                      {"PUT", "/workspace", nullptr, PutWorkspace}};
 
 }  // namespace
 
-std::span<const Route> WorkspaceRoutes() { return kRoutes; }
+std::span<const Route> WorkspaceRoutes() { return kWorkspaceRoutes; }
 
 }  // namespace nimbus::sandboxd

@@ -50,19 +50,14 @@ Result<FileEntry> Describe(const std::string& path, const Accounts& accounts) {
 }
 
 Result<> List(const std::string& path, int depth, const Accounts& accounts, std::vector<FileEntry>& entries) {
-  std::vector<std::string> children;
-  std::error_code error;
-  for (fs::directory_iterator child(path, error); !error && child != fs::directory_iterator();
-       child.increment(error)) {
-    children.push_back(child->path());
-    if (entries.size() + children.size() > kMaxListedEntries) {
-      return Fail(Error::kExhausted, "cannot list over {} entries; ask for less depth or a smaller folder",
-                  kMaxListedEntries);
-    }
+  TRY_ASSIGN(std::vector<std::string> names, ListNames(path, kMaxListedEntries + 1));
+  if (entries.size() + names.size() > kMaxListedEntries) {
+    return Fail(Error::kExhausted, "cannot list over {} entries; ask for less depth or a smaller folder",
+                kMaxListedEntries);
   }
-  if (error) return Cannot("list", path, error);
-  std::sort(children.begin(), children.end());
-  for (const std::string& child : children) {
+  std::sort(names.begin(), names.end());
+  for (const std::string& name : names) {
+    const std::string child = fs::path(path) / name;
     const Result<FileEntry> entry = Describe(child, accounts);
     if (!entry) continue;  // It has just been removed.
     entries.push_back(*entry);
@@ -95,10 +90,8 @@ Result<> CopyTree(const fs::path& from, const fs::path& to) {
                                     : mknod(to.c_str(), info.st_mode, info.st_rdev)) != 0) {
     return FailErrno("cannot move {}", Printable(from.native()));
   } else if (S_ISDIR(info.st_mode)) {
-    for (fs::directory_iterator child(from, error); !error && child != fs::directory_iterator();
-         child.increment(error)) {
-      TRY(CopyTree(child->path(), to / child->path().filename()));
-    }
+    TRY_ASSIGN(const std::vector<std::string> names, ListNames(from));
+    for (const std::string& name : names) TRY(CopyTree(from / name, to / name));
   }
   if (error) return Cannot("move", from, error);
   const bool same_owner = lchown(to.c_str(), info.st_uid, info.st_gid) == 0;
@@ -174,19 +167,9 @@ void Discard(const std::string& path) {
 std::vector<std::string> OpenUp(const std::string& folder) {
   chmod(folder.c_str(), 0700);
   std::vector<std::string> children;
-  std::error_code error;
-  for (fs::directory_iterator child(folder, error); !error && child != fs::directory_iterator();
-       child.increment(error)) {
-    children.push_back(child->path());
-  }
+  for (const std::string& name : ListNames(folder).value_or(std::vector<std::string>()))
+    children.push_back(fs::path(folder) / name);
   return children;
-}
-
-Result<> RemoveTree(const std::string& path) {
-  std::error_code error;
-  fs::remove_all(path, error);
-  if (error) return Cannot("remove", path, error);
-  return {};
 }
 
 Result<OpenedFile> OpenRegularFile(const std::string& path) {

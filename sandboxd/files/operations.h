@@ -5,8 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "common/base/result.h"
-#include "common/io/fd.h"
+#include "common/io/files.h"
 #include "proto/daemon/daemon_files.h"
 
 namespace nimbus::sandboxd {
@@ -32,9 +31,6 @@ Result<bool> MovePath(const std::string& source, const std::string& destination)
 Result<> MoveByCopying(const std::string& source, const std::string& destination);
 
 Result<> MakeParents(const std::string& path);
-
-// May take long. A path that does not exist is no error.
-Result<> RemoveTree(const std::string& path);
 
 // Gives a folder's owner all rights to it, and returns the paths of its entries. Its owner cannot change a
 // read-only folder, nor move it, and Go's module cache is made of them.

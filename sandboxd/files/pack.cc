@@ -9,14 +9,14 @@
 
 #include "common/base/text.h"
 #include "common/io/fd.h"
+#include "common/io/libarchive.h"
 #include "sandboxd/files/archive.h"
-#include "sandboxd/files/libarchive.h"
 #include "sandboxd/files/operations.h"
 
 namespace nimbus::sandboxd {
 namespace {
 
-Result<> CopyContent(archive* disk, archive* tar, std::string_view name, std::vector<char>& buffer) {
+Result<> PackContent(archive* disk, archive* tar, std::string_view name, std::vector<char>& buffer) {
   while (true) {
     const ssize_t size = archive_read_data(disk, buffer.data(), buffer.size());
     if (size == 0) return {};
@@ -94,7 +94,7 @@ Result<> PackFolder(const std::string& folder, int output) {
     if (archive_write_header(tar.get(), entry) < ARCHIVE_WARN) {
       return ArchiveFailure(tar.get(), "cannot add " + Printable(name));
     }
-    if (archive_entry_size(entry) > 0) TRY(CopyContent(disk.get(), tar.get(), name, buffer));
+    if (archive_entry_size(entry) > 0) TRY(PackContent(disk.get(), tar.get(), name, buffer));
   }
   if (archive_write_close(spoil.release()) != ARCHIVE_OK)
     return ArchiveFailure(tar.get(), "cannot send the archive");

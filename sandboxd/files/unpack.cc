@@ -8,9 +8,9 @@
 #include <filesystem>
 #include <optional>
 
+#include "common/io/libarchive.h"
 #include "proto/reader/units.h"
 #include "sandboxd/files/archive.h"
-#include "sandboxd/files/libarchive.h"
 #include "sandboxd/files/operations.h"
 
 namespace nimbus::sandboxd {
@@ -142,14 +142,13 @@ Result<> CheckMerge(const fs::path& from, const fs::path& to, bool may_remove_fo
                 Printable(to.native()));
   }
   // What is replaced is emptied first, and what is merged is written to only where it has no such folder.
-  for (fs::directory_iterator child(replaced ? to : from, error); !error && child != fs::directory_iterator();
-       child.increment(error)) {
-    const fs::path name = child->path().filename();
+  const Result<std::vector<std::string>> names = ListNames(replaced ? to : from);
+  if (!names && may_remove_folders) return {};
+  if (!names) return Failure(names.error().Within("cannot merge into " + Printable(to.native())));
+  for (const std::string& name : *names) {
     if (!IsFolder(from / name) || !IsFolder(to / name)) TRY(CheckMayChange(to));
     TRY(CheckMerge(from / name, to / name, may_remove_folders));
   }
-  if (error && !may_remove_folders)
-    return Failure(SystemError("cannot merge into " + Printable(to.native()), error.value()));
   return {};
 }
 

@@ -127,10 +127,13 @@ daemon::Exit Explain(const Ending& ending, const Circumstances& circumstances) {
 
 Duration NextSampleDelay(uint64_t used_bytes, uint64_t limit_bytes, Duration quiet_for) {
   constexpr Duration kShortest{5};
+  constexpr Duration kAtTheBrink{100};
   constexpr Duration kLongest{1000};
   // About the rate at which one process can fault in fresh pages.
   constexpr uint64_t kBytesPerMillisecond = 2 * 1024 * 1024;
   if (limit_bytes == 0) return kLongest;
+  // A look takes memory itself, and one in the moment of a kill could bring on a second.
+  if (used_bytes > limit_bytes / 8 * 7) return std::clamp(quiet_for / 16, kAtTheBrink, kLongest);
   const Duration until_full((limit_bytes - std::min(used_bytes, limit_bytes)) / kBytesPerMillisecond);
   return std::clamp(std::max(until_full / 4, quiet_for / 16), kShortest, kLongest);
 }

@@ -96,8 +96,9 @@ TEST(Explain, PutsOnlyAFailureDownToThePidsLimit) {
   EXPECT_EQ(Explain(Exited(0), {.pids_limit = 64}).message, "");
 }
 
-TEST(NextSampleDelay, IsShortOnlyWhileMemoryMovesNearTheLimit) {
-  EXPECT_EQ(NextSampleDelay(60 * kMiB, 64 * kMiB, 0ms), 5ms);
+TEST(NextSampleDelay, IsShortOnlyWhileMemoryMovesNearTheLimitAndNotAtIt) {
+  EXPECT_EQ(NextSampleDelay(50 * kMiB, 64 * kMiB, 0ms), 5ms);
+  EXPECT_EQ(NextSampleDelay(60 * kMiB, 64 * kMiB, 0ms), 100ms);
   EXPECT_EQ(NextSampleDelay(0, 1024 * kMiB, 0ms), 128ms);
   EXPECT_EQ(NextSampleDelay(60 * kMiB, 64 * kMiB, 1min), 1s);
   EXPECT_EQ(NextSampleDelay(60 * kMiB, 0, 0ms), 1s);

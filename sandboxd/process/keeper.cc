@@ -25,6 +25,16 @@ static_assert(sizeof(KeeperReport) <= PIPE_BUF);
 
 constexpr int kReportFd = 3;
 
+// Short of memory, the kernel kills the workload's processes first. It can strike again before the last
+// victim's memory is free, and must then find a keeper before it finds sandboxd.
+constexpr std::string_view kWorkloadOomScore = "1000";
+constexpr std::string_view kKeeperOomScore = "200";
+
+void SetOomScore(std::string_view score) {
+  if (const Result<Fd> file = OpenFile("/proc/self/oom_score_adj", O_WRONLY))
+    std::ignore = WriteAll(file->get(), score);
+}
+
 void Send(Type type, int value, std::string_view text = "", uint64_t peak_memory_bytes = 0) {
   KeeperReport report{type, value, peak_memory_bytes};
   text.copy(report.text.data(), report.text.size() - 1);
@@ -49,10 +59,7 @@ std::vector<char*> Pointers(const std::vector<std::string>& strings) {
 Result<> Enter(const Program& program, bool terminal) {
   setsid();
   if (terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) != 0) return FailErrno("cannot take the terminal");
-  // Short of memory, the kernel then kills any process of the workload before sandboxd or a keeper.
-  if (const Result<Fd> score = OpenFile("/proc/self/oom_score_adj", O_WRONLY)) {
-    std::ignore = WriteAll(score->get(), "1000");
-  }
+  SetOomScore(kWorkloadOomScore);
   const User& user = program.user;
   if (setgroups(user.groups.size(), user.groups.data()) != 0 || setgid(user.gid) != 0 ||
       setuid(user.uid) != 0) {
@@ -114,21 +121,18 @@ Result<> Run(const Program& program, bool terminal, Fd& pending) {
 }
 
 Result<int> StartProgram(const Program& program, bool terminal) {
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) return FailErrno("cannot make a pipe");
-  const Fd begun(ends[0]);
-  Fd pending(ends[1]);
+  TRY_ASSIGN(Pipe begun, MakePipe());
   const int pid = _Fork();
   if (pid < 0) return CannotFork();
   if (pid == 0) {
-    const Result<> outcome = Run(program, terminal, pending);
+    const Result<> outcome = Run(program, terminal, begun.write);
     if (!outcome) Send(Type::kFailed, outcome.error().kind, outcome.error().message);
     _exit(outcome ? 0 : 127);
   }
-  pending.Reset();
+  begun.write.Reset();
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) close(fd);
   char nothing = 0;
-  std::ignore = read(begun.get(), &nothing, 1);
+  std::ignore = read(begun.read.get(), &nothing, 1);
   return pid;
 }
 
@@ -153,6 +157,7 @@ void ReapAll(int main_pid) {
   closefrom(kReportFd + 1);
   prctl(PR_SET_NAME, "sandboxd-keeper");
   prctl(PR_SET_CHILD_SUBREAPER, 1);
+  SetOomScore(kKeeperOomScore);
   if (const Result<int> pid = StartProgram(program, streams.terminal)) {
     Send(Type::kStarted, *pid);
     ReapAll(*pid);

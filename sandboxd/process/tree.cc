@@ -15,12 +15,6 @@ constexpr int kMaxFreezeRounds = 8;
 
 }  // namespace
 
-Result<Pipe> MakePipe() {
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) return FailErrno("cannot make a pipe");
-  return Pipe{Fd(ends[0]), Fd(ends[1])};
-}
-
 Result<std::unique_ptr<ProcessTree>> ProcessTree::Start(Loop& loop, const Program& program,
                                                         const StandardStreams& streams,
                                                         std::function<void()> on_change) {

@@ -5,18 +5,12 @@
 #include <memory>
 #include <optional>
 
-#include "common/io/fd.h"
+#include "common/io/files.h"
 #include "common/io/loop.h"
 #include "sandboxd/process/diagnosis.h"
 #include "sandboxd/process/keeper.h"
 
 namespace nimbus::sandboxd {
-
-struct Pipe {
-  Fd read;
-  Fd write;
-};
-Result<Pipe> MakePipe();
 
 // Destroying it leaves the processes running.
 class ProcessTree {

@@ -1,6 +1,5 @@
 #include "sandboxd/system/process_table.h"
 
-#include <dirent.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -45,9 +44,8 @@ ProcessTable::ProcessTable(std::vector<ProcessInfo> processes) : processes_(std:
 
 ProcessTable ProcessTable::Read() {
   std::vector<ProcessInfo> processes;
-  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir("/proc"), closedir);
-  while (const dirent* entry = folder ? readdir(folder.get()) : nullptr) {
-    const std::optional<int> pid = ParseInteger<int>(entry->d_name);
+  for (const std::string& name : ListNames("/proc").value_or(std::vector<std::string>())) {
+    const std::optional<int> pid = ParseInteger<int>(name);
     if (std::optional<ProcessInfo> process = pid ? ReadProcess(*pid) : std::nullopt) {
       processes.push_back(std::move(*process));
     }

@@ -123,9 +123,8 @@ def test_s10_a_proxy_that_restarts_without_the_policy_it_could_not_save_gets_it_
     [saved] = own_server.data.glob(f"*/{box.id}/**/policy.signed")
     saved.unlink()
     saved.mkdir()
-    assert b"cannot write" in own_server.api("PUT", box.path + "/policy", {"allowedHosts": ["rw.test"]}).body
-    wait_for(lambda: box.get().json["policyVersion"] == 2)
-    saved.rmdir()
+    assert own_server.api("PUT", box.path + "/policy", {"allowedHosts": ["rw.test"]}).json["policyVersion"] == 2
+    assert post(box, trusted) == "200" and not saved.exists()
     [proxy] = processes("egress-proxy", "serve", box.id)
     os.kill(proxy, signal.SIGKILL)
     wait_for(lambda: processes("egress-proxy", "serve", box.id) not in ([], [proxy]))

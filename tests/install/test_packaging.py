@@ -14,6 +14,7 @@ ALERTS = ROOT / "packaging/alerts.yaml"
 CASES = {
     "NimbusDown": [('up{job="nimbus"}', "0x20", "1x20")],
     "NimbusDatabaseDown": [("nimbus_database_up", "0x20", "1x20")],
+    "NimbusDiskShort": [("nimbus_disk_short", "1x20", "0x20")],
     "NimbusRequestsFailing": [('nimbus_requests_total{route="r",status="503"}', "0+10x20", "0+1x20"),
                               ('nimbus_requests_total{route="r",status="200"}', "0+100x20", "0+100x20")],
     "NimbusPolicyNotInForce": [("nimbus_policies_behind", "1x20", "0x18 1 1")],

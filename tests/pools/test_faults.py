@@ -14,6 +14,8 @@ from support.database_relay import DatabaseRelay
 from support.databases import PASSWORD
 from support.nimbus import Sandbox, Server, processes, run_cli
 from support.replicas import metric
+from support.slow_relay import SlowRelay
+from support.slow_start import PATH, SlowStart
 
 
 def path(name):
@@ -202,6 +204,39 @@ def test_r8_a_delete_succeeds_though_another_replica_has_just_copied_records(clu
     sandbox.delete()
     assert cluster.query("SELECT last_value > 2 FROM tries") == [["t"]]
     assert sandbox.get("/logs").body.count(b"bye") == 1
+
+
+def test_r10_a_slow_redis_costs_no_lease_and_so_no_start(cluster, threads):
+    other = cluster.add()
+    for number in range(8):
+        other.create({"name": "app"}, f"checked-{number}")
+    with SlowRelay(cluster.redis.port) as relay:
+        server = cluster.add(redis=cluster.redis.url.replace(str(cluster.redis.port), str(relay.port)))
+        start = SlowStart(server)
+        first = start.next()
+        relay.delay = 0.9
+        # Each of these holds the one connection to Redis for that long.
+        statuses = [threads.submit(server.api, "GET", "/v1/status") for _ in range(10)]
+        assert {status.result().json["checkQueue"] for status in statuses} == {"redis"}
+        assert start.finish().id == first["id"]
+        relay.delay = 0
+        server.stop()
+
+
+def test_a_replica_that_was_stopped_for_longer_than_its_lease_leaves_the_sandbox_to_the_one_that_took_over(cluster):
+    stalled, other = cluster.add(), cluster.add()
+    start = SlowStart(stalled, envVars={"WHO": "creator"})
+    first = start.next()
+    stalled.process.send_signal(signal.SIGSTOP)
+    try:
+        wait_for(lambda: other.api("GET", PATH).json["state"] == "terminated")
+    finally:
+        stalled.process.send_signal(signal.SIGCONT)
+    assert start.next()["generation"] == 2
+    assert start.finish().exec("echo $WHO").stdout == "creator\n"
+    assert start.ending(1) == "interrupted" and other.leftovers(first["id"]) == []
+    events = other.api("GET", PATH + "/events?generation=1").lines
+    assert [event.get("state") for event in events].count("terminated") == 1
 
 
 def test_checks_go_on_without_redis_and_the_queue_rebuilds_itself(cluster):

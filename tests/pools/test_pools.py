@@ -166,3 +166,32 @@ def test_a_config_file_stands_for_the_flags(cluster):
     config.write_text("provider: ['local,weight=3,maxStarting=2']\nretention: 7d\n")
     [provider] = json.loads(cluster.add("--config", config).cli("status", "--json").stdout)["providers"]
     assert (provider["name"], provider["configuredWeight"]) == ("local", 3)
+
+
+def test_cover_says_how_many_of_the_recent_claims_a_pool_holds(cluster):
+    server = cluster.add()
+    for name, cover in {"usual": {}, "short": {"cover": "1m"}}.items():
+        applied = server.apply({"name": name, "warmPool": {"maxSize": 20, **cover}})
+        assert applied["warmPool"] == {"minSize": 0, "maxSize": 20, **cover}
+        for key in range(4):
+            server.create(name, key)
+    wait_for(lambda: [pool_of(server, name)["ready"] for name in ("usual", "short")] == [4, 1])
+    assert pool_of(server, "short")["target"] == 1
+
+
+def test_r14_a_pass_reads_no_revision_again_however_many_pools_there_are(cluster, threads):
+    def scans(table):
+        return int(cluster.query(f"SELECT seq_scan + idx_scan FROM pg_stat_user_tables WHERE relname = '{table}'")[0][0])
+
+    def await_passes():
+        before = scans("barred_providers")
+        wait_for(lambda: scans("barred_providers") > before + 8, 60)
+
+    server = cluster.add()
+    list(threads.map(lambda n: server.apply({"name": f"n{n}", "warmPool": {"maxSize": 1}}), range(700)))
+    server.stop()
+    server.start()
+    await_passes()
+    before = scans("revisions")
+    await_passes()
+    assert scans("revisions") - before <= 700

@@ -26,6 +26,20 @@ def test_a_shipped_scenario_runs_by_its_name_and_beats_both_other_pools():
     assert figures["noPool"]["latencyMs"]["p50"] == pytest.approx(4000, rel=0.1)
 
 
+def test_a_longer_cover_costs_more_and_carries_demand_through_a_longer_outage(simulate, tmp_path):
+    outage = {**SHORT, "warmUp": "20m", "events": [{"type": "outage", "at": "1m", "for": "2m"}]}
+    figures = json.loads(simulate(outage, "--cover", "4m, 15s,1m", "--json").stdout)
+    short, middle, usual = figures["covers"]
+    assert [short["cover"], middle["cover"], usual["cover"]] == ["15s", "1m", "4m"]
+    assert short["availability"] < middle["availability"] < usual["availability"] == figures["availability"] == 1
+    assert 3 * middle["idleHours"] < usual["idleHours"] and 3 * short["idleHours"] < middle["idleHours"]
+    own = json.loads(simulate({**outage, "warmPool": {"minSize": 10, "maxSize": 10000, "cover": "1m"}}, "--json").stdout)
+    assert own["idleHours"] == middle["idleHours"] and "covers" not in own
+    assert "\n15s " in simulate(outage, "--cover", "15s", "--report", tmp_path / "page.html").stdout
+    assert "Cost against availability" in (tmp_path / "page.html").read_text()
+    assert "--cover" in simulate(outage, "--cover", "1m,soon", check=False).stderr
+
+
 def test_a_seed_decides_everything(simulate):
     first, again, other = (simulate(SHORT, "--seed", seed).stdout for seed in (5, 5, 6))
     assert first == again and first.splitlines()[1:] != other.splitlines()[1:]

@@ -38,6 +38,19 @@ def test_multipart_and_gzip_uploads(box):
     assert box.path("/workspace/z").read_bytes() == b"a" * MIB + b"b"
 
 
+def test_r15_other_calls_are_answered_while_a_small_gzip_upload_becomes_a_large_file(box):
+    size = 128 * MIB
+    body = gzip.compress(bytes(MIB)) * 128
+    sizes = set()
+    with box.send_head("POST", "/files?path=big", "Content-Encoding: gzip", f"Content-Length: {len(body)}") as upload:
+        upload.sendall(body)
+        while not box.path("/workspace/big").exists():
+            sizes |= {int(entry.get("size", 0)) for entry in box.files("ListDir", path=".").get("entries", [])}
+        assert upload.recv(12) == b"HTTP/1.1 200"
+    assert box.path("/workspace/big").stat().st_size == size
+    assert len(sizes - {0, size}) >= 3
+
+
 def test_overwriting_keeps_mode_owner_and_links(box):
     box.output("echo old > script; chmod 750 script; ln -s script link")
     box.http("POST", "/files", b"new", path="link", username="root")

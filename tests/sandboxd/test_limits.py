@@ -89,6 +89,20 @@ def test_a_service_killed_for_memory_says_so(boot):
     assert "out of memory" in status["message"] and status["services"][0]["lastExit"]["reason"] == "oom"
 
 
+def test_r13_sandboxd_is_the_kernels_last_choice_and_outlives_kill_after_kill_of_its_only_service(boot):
+    box = boot(memory=LIMIT)
+    box.init()
+    scores = box.output("cat /proc/{self,$PPID,1}/oom_score_adj").split()
+    assert int(scores[0]) > int(scores[1]) > int(scores[2])
+
+    box = boot(memory=32 * MIB)
+    hog = "dd if=/dev/zero of=/dev/null bs=256M count=1"
+    box.init(services={"a": {"command": ["sh", "-c", f"for i in $(seq 20); do {hog}; done; exec {hog}"],
+                             "restart": "never"}})
+    wait_for(lambda: box.service("a").get("lastExit"), 120)
+    assert box.service("a")["lastExit"]["reason"] == "oom" and box.output("echo alive") == "alive\n"
+
+
 def test_a_full_tmpfs_is_an_ordinary_error(small):
     outcome = small.run("cat /dev/zero > /dev/shm/fill")
     assert outcome.exit["reason"] == "exit" and b"No space left" in outcome.stderr

@@ -12,6 +12,8 @@ from support.basics import binary, wait_for
 from support.proxy import NAMES
 
 NIMBUS = binary("nimbus")
+# scripts/test puts a sanitized one in a folder beside bin/, where it finds the same programs and images.
+SERVER = os.environ.get("NIMBUS_SERVER", NIMBUS)
 
 
 def run_cli(arguments, env=None, check=True, **options):
@@ -99,7 +101,7 @@ class Response:
 class Server(Host):
     """`nimbus serve`. Close it, which also deletes its sandboxes."""
 
-    def __init__(self, folder, pki, *flags, log="log", program=NIMBUS):
+    def __init__(self, folder, pki, *flags, log="log", program=SERVER):
         super().__init__(folder, pki)
         self.flags += flags
         self.log, self.port, self.program = self.folder / log, 0, program
@@ -123,10 +125,17 @@ class Server(Host):
     def kill(self):
         self.process.kill()
         self.process.wait()
+        self.check_log()
 
     def stop(self):
         self.process.terminate()
         assert self.process.wait(30) == 0, self.log.read_text()
+        self.check_log()
+
+    def check_log(self):
+        log = self.log.read_text()
+        report = re.search("(WARNING|ERROR): .*Sanitizer|runtime error", log)
+        assert not report, log[report.start():][:8000]
 
     def drain_pools(self):
         """Takes the pool out of every namespace, and waits until no warm sandbox is left."""

@@ -11,10 +11,10 @@ class Cluster:
         self.folder, self.pki, self.postgres, self.redis = folder, pki, postgres, redis
         self.database, self.replicas, self.numbers = postgres.new_database(), [], itertools.count()
 
-    def add(self, *flags, database=None):
+    def add(self, *flags, database=None, redis=None):
         self.replicas.append(Server(
             self.folder, self.pki, "--database", database or self.postgres.url(self.database),
-            "--redis", self.redis.url, *flags, log=f"log-{next(self.numbers)}"))
+            "--redis", redis or self.redis.url, *flags, log=f"log-{next(self.numbers)}"))
         return self.replicas[-1]
 
     def query(self, statement):

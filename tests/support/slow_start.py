@@ -40,9 +40,9 @@ class SlowStart:
             pid = field(pid, "PPid")
         os.kill(pid, signal.SIGKILL)
 
-    def finish(self):
+    def finish(self, status=201):
         os.kill(self.sleeper, signal.SIGTERM)
-        assert self.answer.result().status == 201, self.answer.result().body
+        assert self.answer.result().status == status, self.answer.result().body
         return Sandbox(self.server, self.answer.result().json)
 
     def ending(self, generation):

@@ -43,6 +43,7 @@ Result<Client> Client::Find(const std::string& socket, Duration timeout) {
   client.timeout_ = timeout;
   TRY_ASSIGN(client.socket_, socket.empty() ? ChosenHost() : socket);
   if (client.socket_.starts_with(kUnixScheme)) client.socket_.erase(0, kUnixScheme.size());
+  client.http_ = http::Client({UnixPath{client.socket_}}, engine::kIdleConnections);
   if (client.socket_.find("://") == std::string::npos) return client;
   return Fail(Error::kInvalid,
               "{} is not a Unix socket; the engine must be on this machine, since sandboxes are reached on "
@@ -52,8 +53,7 @@ Result<Client> Client::Find(const std::string& socket, Duration timeout) {
 
 Result<std::string> Client::Call(engine::Request request) const {
   if (request.timeout == Duration()) request.timeout = timeout_;
-  return Within("cannot reach Docker at " + socket_, engine::Send({UnixPath{socket_}}, request))
-      .and_then(engine::BodyOf);
+  return Within("cannot reach Docker at " + socket_, engine::Send(http_, request)).and_then(engine::BodyOf);
 }
 
 std::string RegistryAuth(const std::string& repository) {

@@ -19,6 +19,7 @@ class Client {
 
  private:
   std::string socket_;
+  http::Client http_;
   Duration timeout_{};
 };
 

@@ -7,6 +7,7 @@
 #include "common/base/text.h"
 #include "controlplane/providers/docker/containers.h"
 #include "controlplane/providers/docker/images.h"
+#include "controlplane/providers/docker/tar.h"
 #include "controlplane/providers/images/shipped.h"
 #include "proto/reader/json_text.h"
 #include "proto/reader/units.h"
@@ -14,10 +15,7 @@
 namespace nimbus::docker {
 namespace {
 
-using engine::Deadline;
-
 constexpr size_t kMaxLogBytes = 65536;
-constexpr size_t kMaxSpoolBytes = 128 << 20;
 constexpr size_t kMaxContainers = 100000;
 
 std::string PathOf(const std::string& container) { return "/containers/" + container; }
@@ -83,20 +81,21 @@ class DockerProvider final : public Provider {
   }
 
   Result<std::string> SalvageAudit(const std::string& id, uint64_t offset) override {
-    // It comes as a tar archive of one file: a block of header, the content, and zeros.
-    uint64_t skip = 512 + offset;
-    std::string lines;
-    const auto keep = [&](std::string_view data) {
-      const size_t skipped = std::min<uint64_t>(skip, data.size());
-      skip -= skipped;
-      return lines.append(data.substr(skipped)).size() > kMaxSpoolBytes;
-    };
-    const Result<std::string> read =
+    TRY_ASSIGN(Pipe archive, MakePipe());
+    std::future<Result<std::string>> unpacked = std::async(std::launch::async, [&] {
+      const Fd input = std::move(archive.read);
+      return ReadOnlyFile(input.get(), offset, kMaxSalvagedBytes);
+    });
+    const auto pass_on = [&](std::string_view data) { return !WriteAll(archive.write.get(), data); };
+    const Result<std::string> fetched =
         client_.Call({.target = fmt::format("{}/archive?path={}/audit.jsonl", PathOf(SidecarName(id)),
                                             sidecar::kProxyState),
-                      .reader = keep});
-    if (!read && read.error().kind != Error::kNotFound) return read;
-    return lines.erase(lines.rfind('\n') + 1);
+                      .reader = pass_on});
+    archive.write.Reset();
+    Result<std::string> lines = unpacked.get();
+    if (!fetched) return fetched.error().kind == Error::kNotFound ? "" : fetched;
+    if (lines) lines->erase(lines->rfind('\n') + 1);
+    return lines;
   }
 
   Result<> Destroy(const std::string& id) override {

@@ -4,9 +4,12 @@
 #include <functional>
 #include <string>
 
-#include "common/http/fetch.h"
+#include "common/http/client.h"
 
 namespace nimbus::engine {
+
+// An engine is called from many threads at once.
+inline constexpr size_t kIdleConnections = 8;
 
 struct Request {
   std::string method = "GET";
@@ -21,7 +24,7 @@ struct Request {
 };
 
 // Any response is a success here. With no answer in time the error is kTimeout, and otherwise kUnavailable.
-Result<http::Response> Send(const http::Endpoint& endpoint, const Request& request);
+Result<http::Response> Send(const http::Client& client, const Request& request);
 
 // The body of a good response, or the engine's own words with the kind that the status implies.
 Result<std::string> BodyOf(http::Response response);
@@ -31,18 +34,6 @@ std::function<bool(std::string_view)> ByLine(std::function<bool(std::string_view
 
 // Gives an error one of the kinds that provider.h allows for a fault of the engine.
 Error Blame(Error error);
-
-class Deadline {
- public:
-  explicit Deadline(Duration from_now) : end_(std::chrono::steady_clock::now() + from_now) {}
-
-  // Never zero, so that it can be a request's timeout.
-  Duration left() const;
-  bool passed() const { return std::chrono::steady_clock::now() >= end_; }
-
- private:
-  std::chrono::steady_clock::time_point end_;
-};
 
 // Whether a connection to `address` is accepted within a moment.
 bool IsListening(const SocketAddress& address);

@@ -15,10 +15,8 @@
 namespace nimbus::kubernetes {
 namespace {
 
-using engine::Deadline;
-
 // The kubelet replaces a pod's token well before it expires. A plugin's is renewed on a 401 too.
-constexpr Duration kSessionTime = std::chrono::minutes(5);
+constexpr Duration kLoginTime = std::chrono::minutes(5);
 constexpr size_t kPageSize = 500;
 constexpr int kMaxPages = 1000;
 constexpr Duration kWatchPause{100};
@@ -47,27 +45,35 @@ Duration RetryAfter(const http::Response& response) {
 
 }  // namespace
 
-Result<Client::Session> Client::CurrentSession(bool renew) {
+Result<Client::Login> Client::CurrentLogin(const IpPort& address, bool renew) {
   const std::lock_guard lock(mutex_);
-  if (!renew && !session_.renewal.passed()) return session_;
-  TRY_ASSIGN(const Credentials credentials, access_.LogIn());
-  Session session{NewClientContext(), credentials.token, Deadline(kSessionTime)};
-  if (access_.ca_pem.empty()) {
-    TrustSystemRoots(session.tls.get());
-  } else {
-    TRY(Within("cannot use the certificate-authority", TrustCertificates(session.tls.get(), access_.ca_pem)));
+  http::Endpoint endpoint = login_.http.endpoint();
+  const bool expired = renew || login_.renewal.passed();
+  if (!expired && ToString(endpoint.address) == address.ToString()) return login_;
+  if (expired) {
+    TRY_ASSIGN(const Credentials credentials, access_.LogIn());
+    endpoint.tls = NewClientContext();
+    if (access_.ca_pem.empty()) {
+      TrustSystemRoots(endpoint.tls.get());
+    } else {
+      TRY(Within("cannot use the certificate-authority",
+                 TrustCertificates(endpoint.tls.get(), access_.ca_pem)));
+    }
+    if (!credentials.certificate_pem.empty()) TRY(PresentCertificate(endpoint.tls.get(), credentials));
+    login_.token = credentials.token;
+    login_.renewal = Deadline(kLoginTime);
   }
-  if (!credentials.certificate_pem.empty()) TRY(PresentCertificate(session.tls.get(), credentials));
-  return session_ = session;
+  login_.http = http::Client({address, access_.certified_name, endpoint.tls}, engine::kIdleConnections);
+  return login_;
 }
 
 Result<http::Response> Client::Send(engine::Request request, bool renew) {
-  TRY_ASSIGN(const Session session, CurrentSession(renew));
   TRY_ASSIGN(const IpPort address, Resolve(access_.host, access_.port));
-  if (!session.token.Reveal().empty())
-    request.headers.Set("Authorization", fmt::format("Bearer {}", session.token.Reveal()));
+  TRY_ASSIGN(const Login login, CurrentLogin(address, renew));
+  if (!login.token.Reveal().empty())
+    request.headers.Set("Authorization", fmt::format("Bearer {}", login.token.Reveal()));
   request.target.insert(0, access_.path_prefix);
-  return engine::Send({address, access_.certified_name, session.tls}, request);
+  return engine::Send(login.http, request);
 }
 
 Result<std::string> Client::Call(engine::Request request) {
@@ -121,7 +127,8 @@ Result<> Client::Watch(const std::string& collection, const std::string& name, c
           })) {
         return true;
       }
-      return !open || (done = enough());
+      done = open && enough();
+      return !open || done;
     };
     if (enough()) return {};
     const Result<std::string> watched =

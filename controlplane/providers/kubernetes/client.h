@@ -24,25 +24,25 @@ class Client {
 
   // Shows `see` the object `name` of `collection` now and at each change, and calls `enough` in between.
   // Returns when that is true or the deadline has passed. kNotFound means that the object is gone.
-  Result<> Watch(const std::string& collection, const std::string& name, const engine::Deadline& deadline,
+  Result<> Watch(const std::string& collection, const std::string& name, const Deadline& deadline,
                  const std::function<void(const Node&)>& see, const std::function<bool()>& enough);
 
   std::string url() const { return fmt::format("https://{}:{}", access_.host, access_.port); }
 
  private:
-  struct Session {
-    std::shared_ptr<SSL_CTX> tls;
+  struct Login {
+    http::Client http;
     Secret token;
-    engine::Deadline renewal{{}};
+    Deadline renewal{{}};
   };
 
-  Result<Session> CurrentSession(bool renew);
+  Result<Login> CurrentLogin(const IpPort& address, bool renew);
   Result<http::Response> Send(engine::Request request, bool renew);
 
   const Access access_;
   const Duration timeout_;
   std::mutex mutex_;
-  Session session_;
+  Login login_;
 };
 
 }  // namespace nimbus::kubernetes

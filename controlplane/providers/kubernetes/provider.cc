@@ -14,8 +14,6 @@
 namespace nimbus::kubernetes {
 namespace {
 
-using engine::Deadline;
-
 // Longer than any shutdown. The kubelet holds to it even after Destroy, so whoever stops a workload ends the
 // proxy too, once it is drained.
 constexpr int kStopSeconds = 3600;

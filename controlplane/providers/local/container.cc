@@ -1,5 +1,7 @@
 #include "controlplane/providers/local/container.h"
 
+#include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "common/base/log.h"
@@ -15,16 +17,31 @@ constexpr size_t kKeptOutputBytes = 1024;
 constexpr size_t kMaxOutputBytes = 16 << 20;
 constexpr size_t kMaxKernelFileBytes = 65536;
 
-// The file that counts the OOM kills in the cgroup of `pid`, on cgroup v1 or v2.
-std::string FindOomCounter(pid_t pid) {
+struct MemoryGroup {
+  std::string folder;
+  bool v1 = false;
+
+  std::string oom_counter() const { return folder + (v1 ? "/memory.oom_control" : "/memory.events"); }
+};
+
+MemoryGroup FindMemoryGroup(pid_t pid) {
   const std::string groups = ReadFile(fmt::format("/proc/{}/cgroup", pid), kMaxKernelFileBytes).value_or("");
-  std::string unified;
+  MemoryGroup unified;
   for (const std::string_view line : Split(groups, '\n')) {
     const auto [controllers, path] = Cut(Cut(line, ':').second, ':');
-    if (controllers == "memory") return fmt::format("/sys/fs/cgroup/memory{}/memory.oom_control", path);
-    if (controllers.empty() && !path.empty()) unified = fmt::format("/sys/fs/cgroup{}/memory.events", path);
+    if (controllers == "memory") return {fmt::format("/sys/fs/cgroup/memory{}", path), true};
+    if (controllers.empty() && !path.empty()) unified.folder = fmt::format("/sys/fs/cgroup{}", path);
   }
   return unified;
+}
+
+// On cgroup v2 the buffers of TCP sockets count as memory. On v1 they are counted apart, and only once they
+// have a limit, which runc does not set.
+Result<> LimitSocketMemory(const MemoryGroup& group) {
+  if (!group.v1) return {};
+  TRY_ASSIGN(const std::string limit, ReadFile(group.folder + "/memory.limit_in_bytes", kMaxKernelFileBytes));
+  TRY_ASSIGN(const Fd setting, OpenFile(group.folder + "/memory.kmem.tcp.limit_in_bytes", O_WRONLY));
+  return WriteAll(setting.get(), limit);
 }
 
 }  // namespace
@@ -35,6 +52,10 @@ Result<> Container::Start() {
   output_ = std::move(output.read);
   output_watch_.emplace(loop_, output_.get(), [this](bool, bool) { ReadOutput(); });
   output_watch_->Want(true, false);
+
+  // Inherited, since runc could set it only with CAP_SYS_RESOURCE, which a root in a container lacks.
+  const rlimit none{0, 0};
+  if (setrlimit(RLIMIT_CORE, &none) != 0) return FailErrno("cannot turn core dumps off");
 
   // Starting before the capture rules are in place is safe: there is no link, and sandboxd waits for orders.
   const std::string pid_file = folder_.path + "/sandboxd.pid";
@@ -48,7 +69,9 @@ Result<> Container::Start() {
   TRY_ASSIGN(const std::string pid, ReadFile(pid_file, kMaxKernelFileBytes));
   pid_ = ParseInteger<pid_t>(Trim(pid)).value_or(0);
   if (pid_ <= 0) return Fail(Error::kInternal, "cannot read {}", pid_file);
-  oom_counter_ = FindOomCounter(pid_);
+  const MemoryGroup group = FindMemoryGroup(pid_);
+  oom_counter_ = group.oom_counter();
+  if (const Result<> limited = LimitSocketMemory(group); !limited) log::Debug("{}", limited.error().message);
   return {};
 }
 

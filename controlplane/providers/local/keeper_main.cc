@@ -1,4 +1,4 @@
-// nimbus-keeper FOLDER IMAGE RUNTIME FIRST_ID DISK_BYTES PROXY_COMMAND...
+// nimbus-keeper FOLDER IMAGE RUNTIME FIRST_ID DISK_BYTES DISK_RESERVE sparse|allocated PROXY_COMMAND...
 //
 // The parent of one local sandbox and its proxy, so that both outlive the server. It is the first process of
 // a PID namespace and has its own mount namespace: however it ends, the kernel removes their processes and
@@ -25,7 +25,7 @@
 namespace nimbus::local {
 namespace {
 
-constexpr int kFixedArguments = 6;
+constexpr int kFixedArguments = 8;
 
 class Keeper {
  public:
@@ -33,7 +33,8 @@ class Keeper {
       : folder_(folder), container_(loop_, folder), proxy_(loop_, std::move(proxy_command)) {}
 
   Result<> Start(const RootfsPlan& plan) {
-    TRY(MountRootfs(folder_, plan));
+    TRY_ASSIGN(disk_, MountRootfs(folder_, plan));
+    if (disk_ && !plan.disk.allocated) TendDisk();
     TRY(container_.Start());
     TRY_ASSIGN(CaptureSockets sockets, CaptureNetwork(container_.pid()));
     TRY_ASSIGN(Fd admin, Listen(UnixPath{folder_.proxy_socket()}));
@@ -53,7 +54,15 @@ class Keeper {
     return released_;
   }
 
+  std::unique_ptr<Disk> TakeDisk() { return std::move(disk_); }
+
  private:
+  void TendDisk() {
+    const Result<Duration> next = disk_->FollowFreeSpace();
+    if (next) return tend_disk_.Start(*next);
+    log::Warning("the sandbox's disk no longer follows the free space: {}", next.error().message);
+  }
+
   void Release() {
     released_ = true;
     loop_.Stop();
@@ -81,6 +90,8 @@ class Keeper {
   Loop loop_;
   SignalWatch children_{loop_, SIGCHLD, [this] { Reap(); }};
   SignalWatch terminate_{loop_, SIGTERM, [this] { loop_.Stop(); }};
+  std::unique_ptr<Disk> disk_;
+  Timer tend_disk_{loop_, [this] { TendDisk(); }};
   Container container_;
   ProxyProcess proxy_;
   bool released_ = false;
@@ -105,10 +116,12 @@ void Report(const Result<>& started) {
   if (!WriteAll(status.get(), started ? kKeeperReady : started.error().message)) log::Warning("nobody waits");
 }
 
-void EndSandbox() {
+void EndSandbox(std::unique_ptr<Disk> disk) {
   // As process 1, "everyone" is this sandbox and its proxy.
   if (getpid() == 1) kill(-1, SIGKILL);
   while (wait(nullptr) > 0 || errno == EINTR) continue;
+  if (disk) disk->Abandon();
+  disk.reset();
   UnmountRootfs();
 }
 
@@ -126,17 +139,21 @@ int Main(const CommandLine& arguments) {
     Report(detached);
     return 1;
   }
+  const DiskPlan disk_plan{ParseInteger<uint64_t>(arguments[5]).value(),
+                           ParseInteger<uint64_t>(arguments[6]).value(), arguments[7] == "allocated"};
+  std::unique_ptr<Disk> disk;
   bool released = false;
   {
     Keeper keeper(folder, {arguments.begin() + kFixedArguments, arguments.end()});
     const Result<> started = keeper.Start({.image = arguments[2],
                                            .runtime = arguments[3],
                                            .first_id = ParseInteger<uint32_t>(arguments[4]).value(),
-                                           .disk_bytes = ParseInteger<uint64_t>(arguments[5]).value()});
+                                           .disk = disk_plan});
     Report(started);
     released = !started || keeper.Run();
+    disk = keeper.TakeDisk();
   }
-  EndSandbox();
+  EndSandbox(std::move(disk));
   const Result<> destroyed = released ? folder.Remove() : Result<>();
   if (!destroyed) log::Error("{}", destroyed.error().message);
   return destroyed ? 0 : 1;

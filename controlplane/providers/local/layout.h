@@ -13,6 +13,8 @@ namespace nimbus::local {
 // sandbox's mapped root.
 inline const std::string kMountPoint = "/run/nimbus/mounts";
 inline const std::string kRootfs = kMountPoint + "/rootfs";
+inline const std::string kWritable = kMountPoint + "/writable";
+inline const std::string kUserNamespace = kMountPoint + "/users";
 
 inline constexpr uint32_t kIdsPerSandbox = 65536;
 inline constexpr std::string_view kSandboxAddress = "198.18.0.2";
@@ -28,6 +30,15 @@ enum KeeperFd : int {
 inline constexpr std::string_view kKeeperReady = "ready";
 
 enum class KeeperOrder : char { kStopWorkload = 's', kDestroy = 'd' };
+
+struct DiskPlan {
+  uint64_t bytes = 0;      // resources.disk, or zero.
+  uint64_t reserve = 0;    // Of the data folder's disk.
+  bool allocated = false;  // All of `bytes` is taken from that disk at once.
+
+  // Without a size and without a reserve, the sandbox writes straight to its folder.
+  bool has_file_system() const { return bytes != 0 || reserve != 0; }
+};
 
 // Everything on the host that belongs to one sandbox.
 struct SandboxFolder {
@@ -46,6 +57,7 @@ struct SandboxFolder {
   std::string runtime() const { return path + "/runtime"; }
   // ProviderOptions::owner, if a server made it.
   std::string owner() const { return path + "/owner"; }
+  std::string disk() const { return path + "/disk"; }
   std::string log() const { return path + "/keeper.log"; }
 
   // The log as part of an error message. Empty if it cannot be read.

@@ -9,6 +9,7 @@
 
 #include "common/base/text.h"
 #include "common/io/files.h"
+#include "controlplane/providers/disk_space.h"
 #include "controlplane/providers/local/images.h"
 #include "controlplane/providers/local/layout.h"
 #include "controlplane/providers/local/runtime_spec.h"
@@ -21,7 +22,6 @@ namespace fs = std::filesystem;
 
 constexpr Duration kStartTimeout = std::chrono::seconds(60);
 constexpr Duration kDestroyTimeout = std::chrono::minutes(5);
-constexpr size_t kMaxSpoolBytes = 128 << 20;
 constexpr size_t kMaxFlagFileBytes = 16 << 20;
 
 // Above the ranges that useradd and systemd hand out, and below 2^31, which some programs take for negative.
@@ -46,6 +46,8 @@ Result<IdLease> LeaseIds() {
   return Fail(Error::kExhausted, "cannot run more than {} sandboxes on one machine", kSlots);
 }
 
+bool HasLoopDevices() { return Exists("/dev/loop-control"); }
+
 // Fails if the keeper is gone.
 Result<Fd> OpenControl(const SandboxFolder& folder) {
   return OpenFile(folder.control(), O_WRONLY | O_NONBLOCK);
@@ -65,6 +67,8 @@ class LocalProvider final : public Provider {
         runtime_(spec.runtime.empty() ? "runc" : spec.runtime),
         owner_(options.ends_with_process ? "" : options.owner),
         network_(options.network),
+        disk_reserve_(options.disk_reserve),
+        allocate_disks_(options.allocate_disks),
         bin_(Installed("bin")),
         share_(Installed("share/nimbus")),
         sandboxes_(fs::absolute(options.data_dir) / FolderName(options, spec)),
@@ -78,6 +82,12 @@ class LocalProvider final : public Provider {
     if (!version) return Fail(Error::kUnavailable, "{}; install {}", version.error().message, runtime_);
     if (const Result<PinnedImage> base = Pin(kBaseImage, {}); !base) return Failure(base.error());
     return std::string(Cut(*version, '\n').first);
+  }
+
+  std::vector<std::string> Unenforced(const Resources& resources) const override {
+    if (resources.disk_bytes || disk_reserve_ == 0U || HasLoopDevices()) return {};
+    return {fmt::format("the provider {} has no loop devices, so a sandbox can fill the data folder's disk",
+                        name())};
   }
 
   Result<PinnedImage> PinImage(const ImageReference& image, const Progress& progress) override {
@@ -133,7 +143,7 @@ class LocalProvider final : public Provider {
                OpenFile(Folder(id).proxy_state() + "/audit.jsonl", O_RDONLY | O_NOFOLLOW | O_NONBLOCK));
     if (lseek(spool.get(), static_cast<off_t>(offset), SEEK_SET) < 0)
       return FailErrno("cannot read the audit spool");
-    TRY_ASSIGN(std::string lines, ReadAll(spool.get(), kMaxSpoolBytes));
+    TRY_ASSIGN(std::string lines, ReadAll(spool.get(), kMaxSalvagedBytes));
     lines.erase(lines.rfind('\n') + 1);
     return lines;
   }
@@ -150,17 +160,16 @@ class LocalProvider final : public Provider {
 
   Result<std::vector<std::string>> List() override {
     std::vector<std::string> ids;
-    std::error_code error;
-    for (fs::directory_iterator it(sandboxes_, error), end; !error && it != end; it.increment(error)) {
+    if (!Exists(sandboxes_)) return ids;
+    TRY_ASSIGN(const std::vector<std::string> names, ListNames(sandboxes_));
+    for (const std::string& id : names) {
+      const SandboxFolder folder = Folder(id);
       std::error_code gone;
-      if (it->last_write_time(gone) >= fs::file_time_type::clock::now() - kStartTimeout || gone) continue;
+      if (fs::last_write_time(folder.path, gone) >= fs::file_time_type::clock::now() - kStartTimeout || gone)
+        continue;
       // A folder that was left half made is anybody's to remove.
-      const std::string owner = SandboxFolder{it->path()}.owner();
-      if (!Exists(owner) || ReadFile(owner, 4096).value_or("") == owner_)
-        ids.push_back(it->path().filename());
+      if (!Exists(folder.owner()) || ReadFile(folder.owner(), 4096).value_or("") == owner_) ids.push_back(id);
     }
-    if (error && error.value() != ENOENT)
-      return Failure(SystemError("cannot list " + sandboxes_, error.value()));
     return ids;
   }
 
@@ -183,13 +192,18 @@ class LocalProvider final : public Provider {
     TRY(WriteFile(folder.path + "/config.json", RuntimeSpec(plan, first_id), 0600));
     TRY(WriteFile(folder.runtime(), runtime_, 0600));
 
+    TRY_ASSIGN(const DiskSpace space, ReadDiskSpace(folder.path, HasLoopDevices() ? disk_reserve_ : 0));
+    const std::optional<uint64_t> disk = plan.resources.disk_bytes;
+
     CommandLine command = ScopeLauncher(plan.id);
     command.insert(command.end(),
                    {bin_ + "/nimbus-keeper", folder.path, plan.image.location, share_ + "/runtime",
-                    std::to_string(first_id), std::to_string(plan.resources.disk_bytes.value_or(0))});
-    command.insert(command.end(), {bin_ + "/egress-proxy", "serve", "--state-dir", folder.proxy_state(),
-                                   "--sandbox", plan.id, "--control-key", EncodeHex(plan.control_public_key),
-                                   "--run-as", std::to_string(kFirstProxyId + ids.slot)});
+                    std::to_string(first_id), std::to_string(disk.value_or(0)), std::to_string(space.reserve),
+                    disk && allocate_disks_ ? "allocated" : "sparse"});
+    command.insert(command.end(),
+                   {bin_ + "/egress-proxy", "serve", "--state-dir", folder.proxy_state(), "--sandbox",
+                    plan.id, "--control-key", EncodeHex(plan.control_public_key), "--run-as",
+                    std::to_string(kFirstProxyId + ids.slot), "--cpu-limit", ProxyCpuLimit(plan)});
     TRY(AddNetworkFlags(folder, command));
     // Our variables may hold secrets, and the proxy faces the workload.
     TRY_ASSIGN(const pid_t keeper, Spawn(command,
@@ -218,6 +232,8 @@ class LocalProvider final : public Provider {
   std::string runtime_;
   std::string owner_;
   NetworkFlags network_;
+  std::optional<uint64_t> disk_reserve_;
+  bool allocate_disks_;
   std::string bin_;
   std::string share_;
   std::string sandboxes_;

@@ -1,19 +1,17 @@
 #include "controlplane/providers/local/rootfs.h"
 
 #include <fcntl.h>
+#include <linux/securebits.h>
 #include <sched.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include <csignal>
 
-#include "common/io/files.h"
-
 namespace nimbus::local {
 namespace {
-
-constexpr Duration kToolTimeout = std::chrono::seconds(60);
 
 Result<> Mount(const std::string& source, const std::string& target, const char* type, unsigned long flags,
                const char* options = nullptr) {
@@ -29,13 +27,20 @@ Result<Fd> MapIds(pid_t pid, uint32_t first_id) {
   return OpenFile(fmt::format("/proc/{}/ns/user", pid), O_RDONLY);
 }
 
-// The kernel takes an id mapping only in the form of a user namespace, and that needs a process to begin
-// with.
+// The kernel counts what is used inside, inotify instances above all, toward the limits of the namespace's
+// owner too. So that is the sandbox's own first id, and not the host's root. A namespace begins with a
+// process.
 Result<Fd> MakeUserNamespace(uint32_t first_id) {
+  const int securebits = prctl(PR_GET_SECUREBITS);
+  if (prctl(PR_SET_SECUREBITS, securebits | SECBIT_NO_SETUID_FIXUP) != 0 || seteuid(first_id) != 0)
+    return FailErrno("cannot act as the sandbox's user");
   const auto pid =
       static_cast<pid_t>(syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, nullptr, nullptr, nullptr, nullptr));
-  if (pid < 0) return FailErrno("cannot make a user namespace");
+  const int number = errno;
   while (pid == 0) pause();
+  if (seteuid(0) != 0 || prctl(PR_SET_SECUREBITS, securebits) != 0)
+    return FailErrno("cannot become root again");
+  if (pid < 0) return Failure(SystemError("cannot make a user namespace", number));
   Result<Fd> mapped = MapIds(pid, first_id);
   kill(pid, SIGKILL);
   Wait(pid);
@@ -56,19 +61,12 @@ Result<> MountMapped(const std::string& source, const std::string& target, const
   return FailErrno("cannot mount the image {}", source);
 }
 
-// Where the sandbox's writes go: its folder, or a file system of the size that it may fill.
-Result<> MountWritable(const SandboxFolder& folder, uint64_t bytes, const std::string& target) {
-  TRY(MakeDirectories(target, 0700));
-  if (bytes == 0) return Mount(folder.path, target, nullptr, MS_BIND);
-  const std::string disk = folder.path + "/disk";
-  TRY_ASSIGN(const Fd file, OpenFile(disk, O_WRONLY | O_CREAT));
-  if (ftruncate(file.get(), static_cast<off_t>(bytes)) != 0) return FailErrno("cannot make {}", disk);
-  // No journal, since the disk never outlives a crash. Many inodes, for node_modules.
-  TRY(RunProgram({"mkfs.ext4", "-q", "-F", "-m0", "-b4096", "-i8192", "-O^has_journal,^resize_inode",
-                  "-Enodiscard,lazy_itable_init=1", disk},
-                 kToolTimeout));
-  TRY(RunProgram({"mount", "-t", "ext4", "-o", "loop,noinit_itable,nobarrier", disk, target}, kToolTimeout));
-  return {};
+// Where the sandbox's writes go.
+Result<std::unique_ptr<Disk>> MountWritable(const SandboxFolder& folder, const DiskPlan& disk) {
+  TRY(MakeDirectories(kWritable, 0700));
+  if (disk.has_file_system()) return Disk::Mount(folder, disk);
+  TRY(Mount(folder.path, kWritable, nullptr, MS_BIND));
+  return nullptr;
 }
 
 // Written before the overlay is mounted, so no link in the image can lead these writes elsewhere.
@@ -97,23 +95,26 @@ Result<> FillUpperLayer(const std::string& upper, const std::string& id, const R
 
 }  // namespace
 
-Result<> MountRootfs(const SandboxFolder& folder, const RootfsPlan& plan) {
+Result<std::unique_ptr<Disk>> MountRootfs(const SandboxFolder& folder, const RootfsPlan& plan) {
   const std::string lower = kMountPoint + "/image";
-  const std::string writable = kMountPoint + "/writable";
   TRY(Mount("tmpfs", kMountPoint, "tmpfs", MS_NOSUID | MS_NODEV, "size=64k,mode=755"));
   TRY_ASSIGN(const Fd user_namespace, MakeUserNamespace(plan.first_id));
   TRY(MountMapped(plan.image, lower, user_namespace));
-  TRY(MountWritable(folder, plan.disk_bytes, writable));
-  TRY(FillUpperLayer(writable + "/upper", folder.id(), plan));
-  TRY(MakeDirectories(writable + "/work", 0700));
+  TRY(OpenFile(kUserNamespace, O_WRONLY | O_CREAT));
+  TRY(Mount(fmt::format("/proc/self/fd/{}", user_namespace.get()), kUserNamespace, nullptr, MS_BIND));
+  TRY_ASSIGN(std::unique_ptr<Disk> disk, MountWritable(folder, plan.disk));
+  TRY(FillUpperLayer(kWritable + "/upper", folder.id(), plan));
+  TRY(MakeDirectories(kWritable + "/work", 0700));
   TRY(MakeDirectories(kRootfs, 0755));
-  // Without "volatile", a workload's sync and the final unmount would each flush the host's whole disk.
-  const std::string layers =
-      fmt::format("lowerdir={0},upperdir={1}/upper,workdir={1}/work,volatile", lower, writable);
+  // "volatile" turns fsync off. Straight on the host's disk it must be, or a workload's sync and the final
+  // unmount would each flush all of that.
+  const std::string layers = fmt::format("lowerdir={0},upperdir={1}/upper,workdir={1}/work{2}", lower,
+                                         kWritable, plan.disk.has_file_system() ? "" : ",volatile");
   TRY(Mount("overlay", kRootfs, "overlay", MS_NOSUID | MS_NODEV, layers.c_str()));
   TRY(Mount(plan.runtime, kRootfs + "/.nimbus", nullptr, MS_BIND));
-  return Mount(plan.runtime, kRootfs + "/.nimbus", nullptr,
-               MS_BIND | MS_REMOUNT | MS_RDONLY | MS_NOSUID | MS_NODEV);
+  TRY(Mount(plan.runtime, kRootfs + "/.nimbus", nullptr,
+            MS_BIND | MS_REMOUNT | MS_RDONLY | MS_NOSUID | MS_NODEV));
+  return disk;
 }
 
 void UnmountRootfs() { umount2(kMountPoint.c_str(), MNT_DETACH); }

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "controlplane/providers/local/layout.h"
+#include "controlplane/providers/local/disk.h"
 
 namespace nimbus::local {
 
@@ -11,11 +11,13 @@ struct RootfsPlan {
   std::string image;    // An unpacked image, shared and never written. Its content is untrusted.
   std::string runtime;  // Mounted at /.nimbus.
   uint32_t first_id = 0;
-  uint64_t disk_bytes = 0;  // Zero for no limit.
+  DiskPlan disk;
 };
 
-// Mounts the sandbox's file system at kRootfs. The caller must be in a mount namespace of its own.
-Result<> MountRootfs(const SandboxFolder& folder, const RootfsPlan& plan);
+// Mounts the sandbox's file system at kRootfs, and its user namespace at kUserNamespace. The caller must be
+// in a mount namespace of its own.
+// Gives its disk, or null if it has none.
+Result<std::unique_ptr<Disk>> MountRootfs(const SandboxFolder& folder, const RootfsPlan& plan);
 void UnmountRootfs();
 
 }  // namespace nimbus::local

@@ -15,8 +15,7 @@ constexpr std::string_view kFixed = R"({
   "process": {
     "user": {"uid": 0, "gid": 0},
     "cwd": "/",
-    "noNewPrivileges": true,
-    "rlimits": [{"type": "RLIMIT_CORE", "soft": 0, "hard": 0}]
+    "noNewPrivileges": true
   },
   "mounts": [
     {"destination": "/proc", "type": "proc", "options": ["nosuid", "noexec", "nodev"]},
@@ -27,8 +26,8 @@ constexpr std::string_view kFixed = R"({
     {"destination": "/sys/fs/cgroup", "type": "cgroup", "options": ["nosuid", "noexec", "nodev", "ro"]}
   ],
   "linux": {
-    "namespaces": [{"type": "user"}, {"type": "pid"}, {"type": "network"}, {"type": "mount"}, {"type": "ipc"},
-                   {"type": "uts"}, {"type": "cgroup"}],
+    "namespaces": [{"type": "pid"}, {"type": "network"}, {"type": "mount"}, {"type": "ipc"}, {"type": "uts"},
+                   {"type": "cgroup"}],
     "sysctl": {"net.ipv4.ip_unprivileged_port_start": "0"},
     "resources": {"devices": [{"allow": false, "access": "rwm"}]},
     "maskedPaths": ["/proc/acpi", "/proc/kcore", "/proc/keys", "/proc/latency_stats", "/proc/sched_debug",
@@ -63,6 +62,7 @@ std::string RuntimeSpec(const SandboxPlan& plan, uint32_t first_id) {
   capabilities["permitted"] = capabilities["effective"] = capabilities["bounding"];
 
   Json& platform = spec["linux"];
+  platform["namespaces"].push_back({{"type", "user"}, {"path", kUserNamespace}});
   const Json mapping = {{"containerID", 0}, {"hostID", first_id}, {"size", kIdsPerSandbox}};
   platform["uidMappings"] = platform["gidMappings"] = Json::array({mapping});
   platform["cgroupsPath"] = "nimbus-" + plan.id;  // Relative, so it lies within the keeper's own limits.

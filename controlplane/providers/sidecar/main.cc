@@ -11,7 +11,6 @@
 #include <sys/wait.h>
 
 #include <csignal>
-#include <filesystem>
 
 #include "common/base/log.h"
 #include "common/io/socket.h"
@@ -22,21 +21,19 @@
 namespace nimbus::sidecar {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr char kResolvConf[] = "/state/resolv.conf";
 constexpr size_t kMaxFileBytes = 256 << 20;
 
 // Sandboxes may share the volume and start together, so each file appears whole or not at all.
 Result<> FillRuntimeVolume() {
-  std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(kWorkloadRuntimeMount, error)) {
-    const fs::path target = kRuntimeMount / entry.path().filename();
+  TRY_ASSIGN(const std::vector<std::string> names, ListNames(kWorkloadRuntimeMount));
+  for (const std::string& name : names) {
+    const std::string target = fmt::format("{}/{}", kRuntimeMount, name);
     if (Exists(target)) continue;
-    TRY_ASSIGN(const std::string content, ReadFile(entry.path(), kMaxFileBytes));
+    TRY_ASSIGN(const std::string content,
+               ReadFile(fmt::format("{}/{}", kWorkloadRuntimeMount, name), kMaxFileBytes));
     TRY(WriteFile(target, content, 0755));
   }
-  if (error) return Failure(SystemError("cannot list the runtime", error.value()));
   return {};
 }
 
@@ -49,9 +46,11 @@ Result<ProxyIdentity> Prepare() {
     TRY(WriteFile(kResolvConf, servers, 0644));
   }
   TRY(egress::State::Open(kProxyState, Survives::kCrash));
-  for (const fs::directory_entry& entry : fs::directory_iterator(kProxyState)) {
-    if (lchown(entry.path().c_str(), kProxyUser, kProxyUser) != 0)
-      return FailErrno("cannot give {} to the proxy", entry.path().native());
+  TRY_ASSIGN(const std::vector<std::string> names, ListNames(kProxyState));
+  for (const std::string& name : names) {
+    const std::string path = fmt::format("{}/{}", kProxyState, name);
+    if (lchown(path.c_str(), kProxyUser, kProxyUser) != 0)
+      return FailErrno("cannot give {} to the proxy", path);
   }
   return LoadProxyIdentity(kProxyState);
 }

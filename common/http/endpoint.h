@@ -1,4 +1,4 @@
-// Requests to Nimbus's own servers.
+// A server that Nimbus itself calls.
 #pragma once
 
 #include <openssl/types.h>
@@ -18,17 +18,8 @@ struct Endpoint {
   std::shared_ptr<SSL_CTX> tls;    // Null for plain HTTP.
 };
 
-// One streamed request on a connection of its own.
+// One request that streams on the loop, on a connection of its own. A thread that may block uses Client.
 std::unique_ptr<Call> Open(Loop& loop, const Endpoint& endpoint, RequestHead head,
                            ResponseReceiver& receiver);
-
-struct Response {
-  ResponseHead head;
-  std::string body;
-};
-
-// One whole request. Blocks, on a loop of its own, so it suits worker threads and commands.
-Result<Response> Fetch(const Endpoint& endpoint, RequestHead head, std::string_view body, Duration timeout,
-                       size_t max_response_bytes);
 
 }  // namespace nimbus::http

@@ -8,7 +8,7 @@
 #include "common/base/result.h"
 #include "common/base/text.h"
 
-namespace nimbus::sandboxd {
+namespace nimbus {
 
 inline constexpr int kArchiveBlockBytes = 128 * 1024;
 
@@ -27,4 +27,4 @@ inline Failure ArchiveFailure(archive* handle, std::string_view what) {
   return Failure(from_system ? SystemError(message, number) : Error{message, Error::kInvalid});
 }
 
-}  // namespace nimbus::sandboxd
+}  // namespace nimbus

@@ -1,0 +1,78 @@
+#include "controlplane/core/ledger.h"
+
+namespace nimbus {
+
+Ledger::Hold Ledger::Keep(const SandboxRecord& record) {
+  {
+    const std::lock_guard lock(mutex_);
+    int64_t& latest = held_[record.id];
+    latest = std::max(latest, record.lease.epoch);
+  }
+  return {new Grip{record.id, record.lease.epoch}, [this](const Grip* raw) {
+            const std::unique_ptr<const Grip> grip(raw);
+            Release(*grip);
+          }};
+}
+
+void Ledger::Release(const Grip& grip) {
+  {
+    const std::lock_guard lock(mutex_);
+    const auto found = held_.find(grip.sandbox);
+    if (found != held_.end() && found->second == grip.epoch) held_.erase(found);
+  }
+  watches_.Ring(grip.sandbox);
+}
+
+int64_t Ledger::HeldEpoch(const std::string& id) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = held_.find(id);
+  return found == held_.end() ? 0 : found->second;
+}
+
+Result<Ledger::Outcome> Ledger::Send(const std::string& id, const Event& event) {
+  TRY_ASSIGN(Outcome outcome, Apply(id, event, HeldEpoch(id), nullptr));
+  if (outcome.action == Action::kLaunch || outcome.action == Action::kRemove)
+    outcome.hold = Keep(outcome.record);
+  return outcome;
+}
+
+Result<Ledger::Outcome> Ledger::Send(const Grip& grip, const Event& event, const Successor* successor) {
+  return Apply(grip.sandbox, event, grip.epoch, successor);
+}
+
+Result<Ledger::Outcome> Ledger::Apply(const std::string& id, const Event& event, int64_t epoch,
+                                      const Successor* successor) {
+  Outcome outcome;
+  const auto advance = [&](SandboxRecord& stored) {
+    outcome.earlier_state = stored.state;
+    outcome.action = Advance(stored, event, {replica_, epoch, runtime_.Now()});
+    return outcome.action != Action::kIgnored && outcome.action != Action::kLeaseLost;
+  };
+  if (successor == nullptr) {
+    TRY_ASSIGN(outcome.record, store_.UpdateSandbox(id, advance));
+    return outcome;
+  }
+  TRY_ASSIGN(std::vector<SandboxRecord> records, store_.ReplaceSandbox(id, advance, *successor));
+  outcome.record = std::move(records[0]);
+  if (records.size() > 1) outcome.successor = std::move(records[1]);
+  return outcome;
+}
+
+Result<> Ledger::RenewLeases() {
+  std::vector<std::string> ids;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [id, epoch] : held_) ids.push_back(id);
+  }
+  if (ids.empty()) return {};
+  return store_.RenewLeases(ids, replica_, runtime_.Now() + kLease);
+}
+
+// Our worker records that a sandbox is ready after it has become so, and its callers expect to find that.
+void Ledger::PollWatches() {
+  watches_.Poll(store_, [this](const SandboxRecord& record) {
+    return record.serving() && HeldEpoch(record.id) == record.lease.epoch && record.lease.epoch != 0;
+  });
+}
+
+}  // namespace nimbus

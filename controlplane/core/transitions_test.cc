@@ -1,0 +1,153 @@
+#include "controlplane/core/transitions.h"
+
+#include <gtest/gtest.h>
+
+#include "controlplane/core/verdicts.h"
+#include "controlplane/decisions/disk.h"
+#include "controlplane/decisions/shares.h"
+
+namespace nimbus {
+namespace {
+
+using api::State;
+
+constexpr WallTime kNow{Duration(1000)};
+constexpr WallTime kSoon{Duration(1001)};
+
+const Sender kStranger{"other", 0, kNow};
+const Sender kHolder{"me", 3, kNow};
+const Lease kHeld{"me", 3, kSoon};
+const Lease kLapsed{"me", 3, kNow};
+
+// Empty if it is left alone.
+std::string ReasonWhenDue(SandboxRecord record) {
+  Advance(record, {Event::kDue}, kStranger);
+  return record.termination.reason;
+}
+
+Action ActionFor(SandboxRecord record, Event::Kind kind, const Sender& sender) {
+  return Advance(record, {kind}, sender);
+}
+
+TEST(Transitions, EndASandboxAtItsDeadlineAndNotBefore) {
+  EXPECT_EQ(ReasonWhenDue({.state = State::kRunning}), "");
+  EXPECT_EQ(ReasonWhenDue({.state = State::kRunning, .expires_at = kSoon}), "");
+  EXPECT_EQ(ReasonWhenDue({.key = "k", .state = State::kUnhealthy, .expires_at = kNow}), "expired");
+  EXPECT_EQ(ReasonWhenDue({.key = "k", .state = State::kRunning, .idle_at = kSoon}), "");
+  EXPECT_EQ(ReasonWhenDue({.key = "k", .state = State::kRunning, .idle_at = kNow}), "idle");
+  EXPECT_EQ(ReasonWhenDue({.state = State::kRunning, .expires_at = kNow}), "retired");
+}
+
+TEST(Transitions, LeaveWorkAloneWhileItsLeaseHoldsOrItsWorkerIsOurOwn) {
+  for (const State state : {State::kProvisioning, State::kTerminating}) {
+    EXPECT_EQ(ActionFor({.state = state, .lease = kHeld}, Event::kDue, kStranger), Action::kIgnored);
+    EXPECT_EQ(ActionFor({.state = state, .lease = kLapsed}, Event::kDue, kHolder), Action::kIgnored);
+    EXPECT_EQ(ActionFor({.state = state, .lease = kLapsed}, Event::kDue, kStranger), Action::kRemove);
+  }
+  EXPECT_EQ(ReasonWhenDue({.lease = kLapsed}), "interrupted");
+  EXPECT_EQ(ActionFor({.key = "k", .from_pool = true, .lease = kLapsed}, Event::kDue, kStranger),
+            Action::kLaunch);
+}
+
+TEST(Transitions, RefuseAllThatAWorkerSendsOnceItsLeaseWasTakenEvenByItsOwnReplica) {
+  for (const Sender& taker : {kStranger, Sender{"me", 0, kNow}}) {
+    SandboxRecord record{.key = "k", .from_pool = true, .lease = kLapsed};
+    ASSERT_EQ(Advance(record, {Event::kDue}, taker), Action::kLaunch);
+    for (int kind = Event::kRouted; kind <= Event::kRemovalFailed; ++kind)
+      EXPECT_EQ(ActionFor(record, static_cast<Event::Kind>(kind), kHolder), Action::kLeaseLost);
+    EXPECT_EQ(ActionFor(record, Event::kReady, {taker.replica, 4, kNow}), Action::kGoOn);
+  }
+}
+
+TEST(Transitions, ADeleteTakesAStartOverUnlessAProviderIsMakingIt) {
+  EXPECT_EQ(ActionFor({.lease = kHeld}, Event::kEnd, kStranger), Action::kRemove);
+  EXPECT_EQ(ActionFor({.provider = "a", .placement = Placement(), .lease = kHeld}, Event::kEnd, kStranger),
+            Action::kRemove);
+  SandboxRecord being_made{.provider = "a", .lease = kHeld};
+  EXPECT_EQ(Advance(being_made, {Event::kEnd, {"deleted"}}, kStranger), Action::kGoOn);
+  EXPECT_EQ(Advance(being_made, {Event::kStartFailed, {"lost"}}, kHolder), Action::kRemove);
+  EXPECT_EQ(being_made.termination.reason, "deleted");
+}
+
+TEST(Transitions, AFailedRemovalIsTriedAgainAtOnceByADeleteAndLaterByTheMonitor) {
+  SandboxRecord record{.state = State::kTerminating, .lease = kHeld};
+  EXPECT_EQ(ActionFor(record, Event::kEnd, kStranger), Action::kIgnored);
+  Advance(record, {Event::kRemovalFailed, {.message = "the engine is away"}}, kHolder);
+  EXPECT_EQ(ActionFor(record, Event::kDue, kStranger), Action::kIgnored);
+  EXPECT_EQ(ActionFor(record, Event::kDue, {"other", 0, kSoon}), Action::kRemove);
+  EXPECT_EQ(Advance(record, {Event::kEnd}, kStranger), Action::kRemove);
+  EXPECT_EQ(record.removal_error, "");
+}
+
+TEST(Transitions, NoEventBringsBackASandboxThatIsEnding) {
+  for (int kind = Event::kRouted; kind <= Event::kKeepUntil; ++kind) {
+    const Event event{static_cast<Event::Kind>(kind), {"another reason"}};
+    SandboxRecord ending{.state = State::kTerminating, .termination = {"deleted"}, .lease = kHeld};
+    Advance(ending, event, kHolder);
+    EXPECT_TRUE(ending.ending());
+    EXPECT_EQ(ending.termination.reason, "deleted");
+    EXPECT_EQ(ActionFor({.state = State::kTerminated, .lease = kHeld}, event.kind, kHolder),
+              Action::kIgnored);
+  }
+}
+
+TEST(Transitions, ACheckOfAWarmSandboxDoesNotCountOnceItIsClaimed) {
+  SandboxRecord record{.key = "k", .state = State::kRunning, .failed_checks = 2};
+  Event silence{.kind = Event::kChecked, .finding = Finding::kSilent, .was_warm = true};
+  EXPECT_EQ(Advance(record, silence, kStranger), Action::kIgnored);
+  silence.was_warm = false;
+  Advance(record, silence, kStranger);
+  EXPECT_EQ(record.state, State::kUnhealthy);
+}
+
+TEST(Shares, R5NoNumberOfSandboxesTakesTheLastConnections) {
+  ShareUse use{.capacity = 10'000};
+  std::vector<size_t> shares;
+  while (shares.size() < 100) {
+    for (use.own = 0; MayGrow(use); ++use.own) ++use.total;
+    shares.push_back(use.own);
+  }
+  EXPECT_GE(shares[0], 5000);
+  EXPECT_GE(shares[1], 1000);
+  EXPECT_EQ(shares[20], kSmallShare);
+  EXPECT_LE(use.total, 9400);
+}
+
+TEST(Disk, ASandboxWithoutASizeLeavesTheReserveAndSomeMoreToOthers) {
+  constexpr uint64_t kMi = 1 << 20;
+  EXPECT_EQ(UnsizedLimit({1000 * kMi, 900 * kMi, 100 * kMi}, 0), 600 * kMi);
+  EXPECT_EQ(UnsizedLimit({1000 * kMi, 300 * kMi, 100 * kMi}, 600 * kMi), 600 * kMi);
+  EXPECT_EQ(UnsizedLimit({1000 * kMi, 300 * kMi, 100 * kMi}, 0), 150 * kMi);
+  EXPECT_EQ(UnsizedLimit({1000 * kMi, 0, 160 * kMi}, 0), 10 * kMi);
+  EXPECT_EQ(SizedLimit({1000 * kMi, 90 * kMi, 100 * kMi}, 0), 40 * kMi);
+}
+
+TEST(JudgeFailedStart, BlamesTheWorkloadForWhatSandboxdReportsAndForItsOwnLimits) {
+  const Error broken{"cannot reach sandboxd", Error::kUnavailable};
+  EXPECT_EQ(JudgeFailedStart({"web exited", Error::kInvalid}, std::nullopt).reason, "start_failed");
+  for (const char* reason : {termination::kOutOfMemory, termination::kOutOfDisk}) {
+    const Termination why = JudgeFailedStart(broken, Termination{reason, "over its limit"});
+    EXPECT_EQ(why.reason, "start_failed");
+    EXPECT_EQ(why.message, "over its limit");
+    EXPECT_FALSE(WasTaken({reason}));
+  }
+}
+
+TEST(JudgeFailedStart, DoesNotBlameAServiceThatFailedWithoutItsProxy) {
+  EXPECT_EQ(JudgeFailedStart({"web exited", Error::kInvalid}, Termination{termination::kProxyLost}).reason,
+            "proxy_lost");
+}
+
+TEST(JudgeFailedStart, LeavesEveryOtherLossToBeTriedAgain) {
+  for (const Error::Kind kind : {Error::kUnavailable, Error::kTimeout}) {
+    EXPECT_EQ(JudgeFailedStart({"silence", kind}, std::nullopt).reason, "interrupted");
+    for (const char* reason : {"lost", "evicted", "proxy_lost", "exited"}) {
+      const Termination why = JudgeFailedStart({"silence", kind}, Termination{reason, "gone"});
+      EXPECT_EQ(why.reason, reason);
+      EXPECT_FALSE(FailedToStart(why));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace nimbus

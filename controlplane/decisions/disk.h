@@ -1,0 +1,34 @@
+// How the disk of the data folder is shared out. No I/O. All sizes are in bytes.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+
+namespace nimbus {
+
+struct DiskSpace {
+  uint64_t total = 0;
+  uint64_t free = 0;
+  uint64_t reserve = 0;  // What sandboxes without resources.disk must leave free.
+
+  bool is_short() const { return free < reserve; }
+};
+
+constexpr uint64_t DefaultReserve(uint64_t total) { return std::min<uint64_t>(total / 10, 1 << 30); }
+
+// The most that a sandbox without resources.disk may hold, if it has `held` of the disk now. It leaves a
+// quarter of what it could have to its neighbours. However short the disk is, it has enough to start in.
+constexpr uint64_t UnsizedLimit(const DiskSpace& disk, uint64_t held) {
+  const uint64_t least = std::clamp<uint64_t>(disk.reserve / 16, 4 << 20, 64 << 20);
+  const uint64_t without_it = disk.free + held;
+  return std::max(least, (without_it - std::min(without_it, disk.reserve)) / 4 * 3);
+}
+
+// One with resources.disk was promised its size, and so may use half of the reserve too.
+constexpr uint64_t SizedLimit(const DiskSpace& disk, uint64_t held) {
+  const uint64_t without_it = disk.free + held;
+  return std::max(UnsizedLimit(disk, held), without_it - std::min(without_it, disk.reserve / 2));
+}
+
+}  // namespace nimbus

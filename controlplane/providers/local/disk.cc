@@ -1,0 +1,109 @@
+#include "controlplane/providers/local/disk.h"
+
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/sysmacros.h>
+
+#include <filesystem>
+
+#include "controlplane/providers/disk_space.h"
+
+namespace nimbus::local {
+namespace {
+
+constexpr Duration kToolTimeout = std::chrono::seconds(60);
+constexpr uint64_t kBlockBytes = 4096;
+constexpr uint64_t kGroupBytes = 128 << 20;
+// The time and the kernel's memory that a mount takes grow with the size.
+constexpr uint64_t kLargestUnsizedBytes = uint64_t{1} << 40;
+constexpr uint64_t kSmallestUnsizedBytes = 16 << 20;
+
+// The next look comes before a writer this fast could use up the room that is left.
+constexpr uint64_t kFastestBytesPerMillisecond = 2 << 20;
+constexpr Duration kShortestLook{250};
+constexpr Duration kLongestLook{10'000};
+constexpr uint64_t kWasteWorthATrim = 16 << 20;
+
+// From the kernel's ext4.h, which it does not export.
+constexpr unsigned long kShutDown = _IOR('X', 125, uint32_t);
+constexpr uint32_t kWithoutFlushing = 2;
+
+Result<uint64_t> SizeOfDisk(const SandboxFolder& folder, const DiskPlan& plan) {
+  if (plan.bytes != 0) return plan.bytes;
+  TRY_ASSIGN(const DiskSpace space, ReadDiskSpace(folder.path, plan.reserve));
+  return std::clamp(UnsizedLimit(space, 0), kSmallestUnsizedBytes, kLargestUnsizedBytes);
+}
+
+// The group descriptors and the bitmaps, which mkfs puts first. If a write of these were lost to a full disk,
+// blocks that hold synced data could be given out again.
+uint64_t BookkeepingBytes(uint64_t size) { return (16 + 3 * (size / kGroupBytes + 1)) * kBlockBytes; }
+
+}  // namespace
+
+Result<std::unique_ptr<Disk>> Disk::Mount(const SandboxFolder& folder, const DiskPlan& plan) {
+  const std::string path = folder.disk();
+  TRY_ASSIGN(const uint64_t size, SizeOfDisk(folder, plan));
+  TRY_ASSIGN(Fd file, OpenFile(path, O_WRONLY | O_CREAT));
+  if (ftruncate(file.get(), static_cast<off_t>(size)) != 0) return FailErrno("cannot make {}", path);
+  // No journal and no backups, since the disk never outlives a crash. Many inodes, for node_modules.
+  TRY(RunProgram(
+      {"mkfs.ext4", "-q", "-F", "-m0", "-b4096", "-i8192", "-O^has_journal,^resize_inode,sparse_super2",
+       "-Enodiscard,lazy_itable_init=1,packed_meta_blocks=1,num_backup_sb=0", path},
+      kToolTimeout));
+  const uint64_t allocated = plan.allocated ? size : std::min(size, BookkeepingBytes(size));
+  if (fallocate(file.get(), 0, 0, static_cast<off_t>(allocated)) != 0 &&
+      (plan.allocated || errno != EOPNOTSUPP))
+    return FailErrno("cannot set aside {} bytes of the data folder's disk", allocated);
+  TRY(RunProgram({"mount", "-n", "-t", "ext4", "-o", "loop,noinit_itable,nobarrier,no_prefetch_block_bitmaps",
+                  path, kWritable},
+                 kToolTimeout));
+  // As large as the whole disk, it would hold up every program that reads or copies the data folder.
+  if (plan.bytes == 0) unlink(path.c_str());
+  TRY_ASSIGN(Fd root, OpenFile(kWritable, O_RDONLY | O_DIRECTORY));
+  return std::make_unique<Disk>(plan, std::move(file), std::move(root));
+}
+
+void Disk::Abandon() const { ioctl(root_.get(), kShutDown, &kWithoutFlushing); }
+
+Result<Duration> Disk::FollowFreeSpace() {
+  struct statvfs inside {};
+  struct stat file {};
+  if (fstatvfs(root_.get(), &inside) != 0 || fstat(file_.get(), &file) != 0)
+    return FailErrno("cannot look at it");
+  const uint64_t used = (inside.f_blocks - inside.f_bfree) * kBlockBytes;
+  const uint64_t held = file.st_blocks * S_BLKSIZE;
+  TRY_ASSIGN(const DiskSpace space,
+             ReadDiskSpace(fmt::format("/proc/self/fd/{}", file_.get()), plan_.reserve));
+  const uint64_t limit = plan_.bytes == 0 ? UnsizedLimit(space, held) : SizedLimit(space, held);
+  TRY(Withhold(inside.f_blocks - std::min<uint64_t>(inside.f_blocks, limit / kBlockBytes)));
+
+  const uint64_t waste = held - std::min(held, used);
+  waste_after_trim_ = std::min(waste, waste_after_trim_);
+  if (waste > waste_after_trim_ + kWasteWorthATrim) {
+    fstrim_range all{.len = UINT64_MAX};
+    ioctl(root_.get(), FITRIM, &all);
+    waste_after_trim_ = waste;
+    return kShortestLook;
+  }
+  const uint64_t spare = space.free - std::min(space.free, space.reserve);
+  return std::clamp(Duration(spare / 4 / kFastestBytesPerMillisecond), kShortestLook, kLongestLook);
+}
+
+// Not even root can use the blocks that ext4 is told to keep for itself.
+Result<> Disk::Withhold(uint64_t blocks) {
+  if (blocks == withheld_blocks_) return {};
+  struct stat root {};
+  if (fstat(root_.get(), &root) != 0) return FailErrno("cannot look at it");
+  std::error_code error;
+  const std::string link = fmt::format("/sys/dev/block/{}:{}", major(root.st_dev), minor(root.st_dev));
+  const std::string device = std::filesystem::read_symlink(link, error).filename();
+  TRY_ASSIGN(const Fd setting, OpenFile(fmt::format("/sys/fs/ext4/{}/reserved_clusters", device), O_WRONLY));
+  TRY(WriteAll(setting.get(), std::to_string(blocks)));
+  withheld_blocks_ = blocks;
+  return {};
+}
+
+}  // namespace nimbus::local

@@ -93,7 +93,11 @@ Result<int> ShowChanges(const Arguments& arguments) {
                     change["by"]["name"].String(), change["action"].String(), change["namespace"].String(),
                     change["subject"].String(), change["detail"].String()});
   }));
-  arguments.json ? PrintJson(DumpJson({{"changes", changes}})) : Print(FormatTable(rows));
+  if (arguments.json) {
+    PrintJson(DumpJson({{"changes", changes}}));
+  } else {
+    Print(FormatTable(rows));
+  }
   return 0;
 }
 

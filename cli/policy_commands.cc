@@ -60,7 +60,11 @@ Result<int> LintEgress(const Arguments& arguments) {
                     {"message", message}});
     text += Printable(fmt::format("{}: {}: {}: {}", file.Where(entry), code, entry, message)) + "\n";
   }
-  arguments.json ? PrintJson(DumpJson({{"findings", json}})) : Print(text);
+  if (arguments.json) {
+    PrintJson(DumpJson({{"findings", json}}));
+  } else {
+    Print(text);
+  }
   return findings.empty() ? 0 : 1;
 }
 

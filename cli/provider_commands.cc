@@ -48,7 +48,11 @@ Result<int> Doctor(const Arguments& arguments) {
     table.push_back({spec, finding ? "yes" : "no", detail});
     json.push_back({{"provider", spec}, {"canRun", finding.has_value()}, {"detail", detail}});
   }
-  arguments.json ? PrintJson(DumpJson({{"providers", json}})) : Print(FormatTable(table));
+  if (arguments.json) {
+    PrintJson(DumpJson({{"providers", json}}));
+  } else {
+    Print(FormatTable(table));
+  }
   return working >= std::max<size_t>(arguments.providers.size(), 1) ? 0 : 1;
 }
 

@@ -56,7 +56,11 @@ Result<int> Show(const Arguments& arguments, const Target& target, const std::st
     const auto status = target.client.Connect(target.name).and_then([](const DaemonClient& daemon) {
       return daemon.Status({});
     });
-    status ? AddServices(*status, rows) : Say("warning: " + status.error().message);
+    if (status) {
+      AddServices(*status, rows);
+    } else {
+      Say("warning: " + status.error().message);
+    }
   }
   Print(FormatTable(rows));
   return 0;
@@ -113,7 +117,11 @@ Result<int> List(const Arguments& arguments) {
     rows.push_back({sandbox.name_space + "/" + sandbox.key, sandbox.id, std::string(api::Name(sandbox.state)),
                     sandbox.created_at, JoinLabels(sandbox.labels)});
   }
-  arguments.json ? PrintJson(DumpJson({{"sandboxes", json}})) : Print(FormatTable(rows));
+  if (arguments.json) {
+    PrintJson(DumpJson({{"sandboxes", json}}));
+  } else {
+    Print(FormatTable(rows));
+  }
   return 0;
 }
 
@@ -130,14 +138,22 @@ Result<int> Preview(const Arguments& arguments) {
              target.client.Call("GET", fmt::format("{}/previews/{}", target.name.Path(), port)));
   TRY_ASSIGN(const std::string url,
              ReadJsonText(text, [](const Node& root) { return root["url"].String(); }));
-  arguments.json ? PrintJson(text) : Print(Printable(url) + "\n");
+  if (arguments.json) {
+    PrintJson(text);
+  } else {
+    Print(Printable(url) + "\n");
+  }
   return 0;
 }
 
 Result<int> RotateTokens(const Arguments& arguments) {
   TRY_ASSIGN(const Target target, FindTarget(arguments.sandbox));
   TRY_ASSIGN(const std::string text, target.client.Call("POST", target.name.Path() + "/rotate-tokens"));
-  arguments.json ? PrintJson(text) : Print("its earlier tokens and preview URLs no longer work\n");
+  if (arguments.json) {
+    PrintJson(text);
+  } else {
+    Print("its earlier tokens and preview URLs no longer work\n");
+  }
   return 0;
 }
 

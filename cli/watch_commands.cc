@@ -148,7 +148,11 @@ Result<int> Events(const Arguments& arguments) {
   TRY_ASSIGN(Subject subject, Subject::Find(arguments));
   std::vector<std::string> rows;
   const auto take = [&](std::string_view line) {
-    arguments.json ? PrintJson(line) : rows.push_back(ReadJsonText(line, FormatEvent).value_or(""));
+    if (arguments.json) {
+      PrintJson(line);
+    } else {
+      rows.push_back(ReadJsonText(line, FormatEvent).value_or(""));
+    }
   };
   std::vector<Feed> feeds = {{subject.Path("/events"), take}};
   return subject.Show(feeds, arguments.follow, [&] {

@@ -112,7 +112,11 @@ class Http1Client final : public ClientConnection, Stream::Listener, Http1Respon
     const bool reusable = reusable_ && call_->ended && parser_.keep_alive() && stream_->queued() == 0;
     call_->confirmed = !eof_ || stream_->end_confirmed();
     ResponseReceiver& receiver = Detach()->receiver;
-    reusable ? stream_->Pause(false) : Close();
+    if (reusable) {
+      stream_->Pause(false);
+    } else {
+      Close();
+    }
     receiver.OnEnd(trailers);
   }
 

@@ -179,7 +179,11 @@ bool Http1Parser::TakeField() {
   } else if (EqualsIgnoringCase(name_, "te")) {
     if (!head_complete_ && ListsToken(value, "trailers")) fields_.AddChecked(name_, "trailers");
   } else if (!IsConnectionField(name_)) {
-    head_complete_ ? fields_.Add(name_, value) : fields_.AddChecked(name_, value);
+    if (head_complete_) {
+      fields_.Add(name_, value);
+    } else {
+      fields_.AddChecked(name_, value);
+    }
   } else if (head_complete_) {
     problem_ = "a trailer holds a framing field";
   } else if (EqualsIgnoringCase(name_, "host")) {

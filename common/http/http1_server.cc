@@ -125,7 +125,8 @@ class Http1Server final : public ServerConnection, Stream::Listener, Http1Parser
       exchange_->receiver->OnEnd({});
       if (exchange_ && exchange_->ended) CloseAfterWrites();
     } else if (!exchange_) {
-      stream_->queued() == 0 ? Close() : CloseAfterWrites();
+      if (stream_->queued() == 0) return Close();
+      CloseAfterWrites();
     } else if (input_ == Input::kBody) {
       OnError({"the client closed the connection before the end of its request", Error::kUnavailable});
     } else if (input_ == Input::kWaiting) {
@@ -192,7 +193,8 @@ class Http1Server final : public ServerConnection, Stream::Listener, Http1Parser
     if (!exchange_->recipient.keep_alive || writer_.until_close()) return CloseAfterWrites();
     Detach();
     timer_.Start(kIdleTimeout);
-    input_ == Input::kWaiting ? AwaitNextRequest() : UpdateReading();
+    if (input_ == Input::kWaiting) return AwaitNextRequest();
+    UpdateReading();
   }
 
   void AbortResponse() {
@@ -207,7 +209,8 @@ class Http1Server final : public ServerConnection, Stream::Listener, Http1Parser
     // A client that pipelines without reading must not pile up responses.
     if (stream_->congested()) return;
     input_ = Input::kHead;
-    backlog_.empty() && !eof_ ? UpdateReading() : resume_.Schedule();
+    if (backlog_.empty() && !eof_) return UpdateReading();
+    resume_.Schedule();
   }
 
   void Resume() {

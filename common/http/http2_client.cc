@@ -76,7 +76,11 @@ class Http2Client final : public ClientConnection, Http2Session {
   void OnMessageEnd(Channel& channel, const Headers& trailers) override {
     Receiver& receiver = *channel.link->receiver;
     // The server has answered, so the rest of an unfinished request is of no use to it.
-    channel.sends_body && !channel.out_ended ? channel.Cancel(NGHTTP2_CANCEL) : channel.Unlink();
+    if (channel.sends_body && !channel.out_ended) {
+      channel.Cancel(NGHTTP2_CANCEL);
+    } else {
+      channel.Unlink();
+    }
     receiver.OnEnd(trailers);
   }
 

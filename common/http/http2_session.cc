@@ -92,7 +92,10 @@ struct Http2Session::Callbacks {
                           nghttp2_data_source* /*source*/, void* data) {
     Channel& channel = *Self(data).Find(id);
     const size_t size = std::min(room, channel.out.size());
-    if (size == 0 && !channel.out_ended) return channel.deferred = true, NGHTTP2_ERR_DEFERRED;
+    if (size == 0 && !channel.out_ended) {
+      channel.deferred = true;
+      return NGHTTP2_ERR_DEFERRED;
+    }
     *flags |= NGHTTP2_DATA_FLAG_NO_COPY;
     if (channel.out_ended && size == channel.out.size()) {
       *flags |= NGHTTP2_DATA_FLAG_EOF;

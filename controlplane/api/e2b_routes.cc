@@ -177,8 +177,8 @@ Result<Reply> Metrics(const ApiCall& call) {
 }
 
 constexpr Route kE2bRoutes[] = {
-    {"POST", "/sandboxes", Create},
-    {"POST", "/v2/sandboxes", Create},
+    {"POST", "/sandboxes", Create, Route::kOwner, Pace::kClaim},
+    {"POST", "/v2/sandboxes", Create, Route::kOwner, Pace::kClaim},
     {"GET", "/sandboxes", ListRunning},
     {"GET", "/v2/sandboxes", ListRunning},
     {"GET", "/sandboxes/{id}", GetById},

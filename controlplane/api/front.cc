@@ -251,6 +251,7 @@ bool Front::idle() const { return urgent_.idle() && std::ranges::none_of(visits_
 
 Workers& Front::WorkersFor(Pace pace) {
   if (pace == Pace::kUrgent) return urgent_;
+  if (pace == Pace::kClaim) return claiming_;
   return pace == Pace::kSlow ? slow_ : usual_;
 }
 

@@ -54,8 +54,9 @@ class Front final : public http::Service {
   // A connection has one request at a time, but its client may leave and come again before that has run.
   Workers admitting_{4, max_connections_};
   Workers admitting_urgent_{4, max_connections_};
-  Workers usual_{32, max_connections_};
+  Workers usual_{64, max_connections_};
   Workers urgent_{128, max_connections_};
+  Workers claiming_{256, max_connections_};
   Workers slow_{512, max_connections_};
 };
 

@@ -159,7 +159,7 @@ Result<Forward> PipeWorkspace(const ApiCall& call) {
 
 constexpr Route kSandboxRoutes[] = {
     {"GET", "/v1/namespaces/{ns}/sandboxes", List, Route::kReader},
-    {"PUT", "/v1/namespaces/{ns}/sandboxes/{key}", GetOrCreate},
+    {"PUT", "/v1/namespaces/{ns}/sandboxes/{key}", GetOrCreate, Route::kOwner, Pace::kClaim},
     {"GET", "/v1/namespaces/{ns}/sandboxes/{key}", Get, Route::kReader},
     {"DELETE", "/v1/namespaces/{ns}/sandboxes/{key}", Delete, Route::kOwner, Pace::kUrgent},
     {"PUT", "/v1/namespaces/{ns}/sandboxes/{key}/policy", SetPolicy, Route::kOwner, Pace::kUrgent},

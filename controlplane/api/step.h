@@ -17,6 +17,7 @@ namespace nimbus {
 enum class Pace {
   kUsual,   // Waits for the store.
   kUrgent,  // Revokes, deletes or probes.
+  kClaim,   // May wait for a warm sandbox that has died, and for its provider.
   kSlow,    // Waits for a registry, or for a sandbox whose workload decides how long.
 };
 

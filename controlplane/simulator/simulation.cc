@@ -169,7 +169,11 @@ class Simulation {
   bool TryRoute(const Create& create) {
     const Router::Choice choice = router_.Choose(create.purpose(), create.tried, Uptime());
     if (choice.full && now_ - create.waiting_since < kLongestRouteWait) return false;
-    choice.ticket ? Ask(create, *choice.ticket) : Conclude(create, false);
+    if (choice.ticket) {
+      Ask(create, *choice.ticket);
+    } else {
+      Conclude(create, false);
+    }
     return true;
   }
 

@@ -138,8 +138,8 @@ Result<std::optional<SandboxRecord>> Store::ClaimWarm(const KeyClaim& claim) {
     return {};
   };
   Result<> taken = claim.change.empty() ? take(*db_) : db_->Transact(Survives::kPowerLoss, take);
-  if (taken ? rows.empty() : taken.error().kind == Error::kConflict) return std::nullopt;
-  if (!taken) return Failure(taken.error());
+  if (!taken && taken.error().kind != Error::kConflict) return Failure(taken.error());
+  if (!taken || rows.empty()) return std::nullopt;
   return sql::ToSandbox(rows[0]);
 }
 
@@ -147,7 +147,8 @@ Result<SandboxRecord> Store::ClaimCold(const KeyClaim& claim, const std::string&
   // If the sandbox that won the key is ending already, the key is free again.
   for (int attempt = 0; attempt < 8; ++attempt) {
     Result<SandboxRecord> last = FindSandbox(claim.name_space, claim.key, std::nullopt);
-    if (last ? !last->ending() : last.error().kind != Error::kNotFound) return last;
+    if (last && !last->ending()) return last;
+    if (!last && last.error().kind != Error::kNotFound) return last;
     Rows rows;
     TRY(db_->Transact(Survives::kCrash, [&](Session& session) -> Result<> {
       TRY(sql::LockNamespace(session, claim.name_space, sql::Lock::kShared));

@@ -45,8 +45,8 @@ void Session::OnSilence() {
   if (handshaking_ != nullptr) return OnError({"the TLS handshake took too long", Error::kTimeout});
   // A client that opened a connection in advance and never used it is no refusal worth a record.
   const bool unused = sniffed_.empty() && (route_.tls || route_.port == 80 || route_.port == 443);
-  unused && !Tunnel::Permitted(context_, Locate(route_)) ? Close()
-                                                         : StartTunnel(/*tentative=*/sniffed_.empty());
+  if (unused && !Tunnel::Permitted(context_, Locate(route_))) return Close();
+  StartTunnel(/*tentative=*/sniffed_.empty());
 }
 
 void Session::OnData(std::string_view data) {

@@ -181,7 +181,8 @@ def test_cover_says_how_many_of_the_recent_claims_a_pool_holds(cluster):
 
 def test_r14_a_pass_reads_no_revision_again_however_many_pools_there_are(cluster, threads):
     def scans(table):
-        return int(cluster.query(f"SELECT seq_scan + idx_scan FROM pg_stat_user_tables WHERE relname = '{table}'")[0][0])
+        [[count]] = cluster.query(f"SELECT seq_scan + idx_scan FROM pg_stat_user_tables WHERE relname = '{table}'")
+        return int(count)
 
     def await_passes():
         before = scans("barred_providers")

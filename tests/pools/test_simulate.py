@@ -33,7 +33,8 @@ def test_a_longer_cover_costs_more_and_carries_demand_through_a_longer_outage(si
     assert [short["cover"], middle["cover"], usual["cover"]] == ["15s", "1m", "4m"]
     assert short["availability"] < middle["availability"] < usual["availability"] == figures["availability"] == 1
     assert 3 * middle["idleHours"] < usual["idleHours"] and 3 * short["idleHours"] < middle["idleHours"]
-    own = json.loads(simulate({**outage, "warmPool": {"minSize": 10, "maxSize": 10000, "cover": "1m"}}, "--json").stdout)
+    pool = {"minSize": 10, "maxSize": 10000, "cover": "1m"}
+    own = json.loads(simulate({**outage, "warmPool": pool}, "--json").stdout)
     assert own["idleHours"] == middle["idleHours"] and "covers" not in own
     assert "\n15s " in simulate(outage, "--cover", "15s", "--report", tmp_path / "page.html").stdout
     assert "Cost against availability" in (tmp_path / "page.html").read_text()

@@ -1,20 +1,25 @@
 #include "controlplane/providers/local/disk.h"
 
 #include <fcntl.h>
-#include <linux/fs.h>
+#include <linux/loop.h>
 #include <sys/ioctl.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/sysmacros.h>
 
-#include <filesystem>
+// After sys/mount.h, with which it clashes in the other order.
+#include <linux/fs.h>
 
+#include "common/base/text.h"
 #include "controlplane/providers/disk_space.h"
 
 namespace nimbus::local {
 namespace {
 
 constexpr Duration kToolTimeout = std::chrono::seconds(60);
+const std::string kLoopNode = kMountPoint + "/loop";
+constexpr int kMostLoopAttempts = 4096;
 constexpr uint64_t kBlockBytes = 4096;
 constexpr uint64_t kGroupBytes = 128 << 20;
 // The time and the kernel's memory that a mount takes grow with the size.
@@ -41,12 +46,48 @@ Result<uint64_t> SizeOfDisk(const SandboxFolder& folder, const DiskPlan& plan) {
 // blocks that hold synced data could be given out again.
 uint64_t BookkeepingBytes(uint64_t size) { return (16 + 3 * (size / kGroupBytes + 1)) * kBlockBytes; }
 
+// In a container /dev does not get the nodes of new devices, so we make our own.
+Result<Fd> OpenLoopDevice(const std::string& name) {
+  TRY_ASSIGN(const std::string numbers, ReadFile(fmt::format("/sys/block/{}/dev", name), 64));
+  const auto [major_text, minor_text] = Cut(Trim(numbers), ':');
+  const dev_t device =
+      makedev(ParseInteger<unsigned>(major_text).value_or(0), ParseInteger<unsigned>(minor_text).value_or(0));
+  unlink(kLoopNode.c_str());
+  if (mknod(kLoopNode.c_str(), S_IFBLK | 0600, device) != 0)
+    return FailErrno("cannot make a node for {}", name);
+  return OpenFile(kLoopNode, O_RDWR);
+}
+
+// Gives the name of the device, which frees itself at the unmount.
+Result<std::string> MountThroughLoop(const Fd& file) {
+  TRY_ASSIGN(const Fd control, OpenFile("/dev/loop-control", O_RDWR));
+  // Another keeper may take the free device first.
+  for (int attempt = 0; attempt < kMostLoopAttempts; ++attempt) {
+    const int number = ioctl(control.get(), LOOP_CTL_GET_FREE);
+    if (number < 0) return FailErrno("cannot get a loop device");
+    std::string name = fmt::format("loop{}", number);
+    TRY_ASSIGN(const Fd device, OpenLoopDevice(name));
+    const loop_config config{.fd = static_cast<uint32_t>(file.get()),
+                             .info = {.lo_flags = LO_FLAGS_AUTOCLEAR}};
+    if (ioctl(device.get(), LOOP_CONFIGURE, &config) != 0) {
+      if (errno == EBUSY) continue;
+      return FailErrno("cannot set up {}", name);
+    }
+    if (mount(kLoopNode.c_str(), kWritable.c_str(), "ext4", MS_NOSUID | MS_NODEV,
+              "noinit_itable,nobarrier,no_prefetch_block_bitmaps") != 0) {
+      return FailErrno("cannot mount the sandbox's disk");
+    }
+    return name;
+  }
+  return Fail(Error::kExhausted, "cannot get a loop device: others keep taking the free one");
+}
+
 }  // namespace
 
 Result<std::unique_ptr<Disk>> Disk::Mount(const SandboxFolder& folder, const DiskPlan& plan) {
   const std::string path = folder.disk();
   TRY_ASSIGN(const uint64_t size, SizeOfDisk(folder, plan));
-  TRY_ASSIGN(Fd file, OpenFile(path, O_WRONLY | O_CREAT));
+  TRY_ASSIGN(Fd file, OpenFile(path, O_RDWR | O_CREAT));
   if (ftruncate(file.get(), static_cast<off_t>(size)) != 0) return FailErrno("cannot make {}", path);
   // No journal and no backups, since the disk never outlives a crash. Many inodes, for node_modules.
   TRY(RunProgram(
@@ -57,13 +98,11 @@ Result<std::unique_ptr<Disk>> Disk::Mount(const SandboxFolder& folder, const Dis
   if (fallocate(file.get(), 0, 0, static_cast<off_t>(allocated)) != 0 &&
       (plan.allocated || errno != EOPNOTSUPP))
     return FailErrno("cannot set aside {} bytes of the data folder's disk", allocated);
-  TRY(RunProgram({"mount", "-n", "-t", "ext4", "-o", "loop,noinit_itable,nobarrier,no_prefetch_block_bitmaps",
-                  path, kWritable},
-                 kToolTimeout));
+  TRY_ASSIGN(std::string device, MountThroughLoop(file));
   // As large as the whole disk, it would hold up every program that reads or copies the data folder.
   if (plan.bytes == 0) unlink(path.c_str());
   TRY_ASSIGN(Fd root, OpenFile(kWritable, O_RDONLY | O_DIRECTORY));
-  return std::make_unique<Disk>(plan, std::move(file), std::move(root));
+  return std::make_unique<Disk>(plan, std::move(device), std::move(file), std::move(root));
 }
 
 void Disk::Abandon() const { ioctl(root_.get(), kShutDown, &kWithoutFlushing); }
@@ -95,12 +134,7 @@ Result<Duration> Disk::FollowFreeSpace() {
 // Not even root can use the blocks that ext4 is told to keep for itself.
 Result<> Disk::Withhold(uint64_t blocks) {
   if (blocks == withheld_blocks_) return {};
-  struct stat root {};
-  if (fstat(root_.get(), &root) != 0) return FailErrno("cannot look at it");
-  std::error_code error;
-  const std::string link = fmt::format("/sys/dev/block/{}:{}", major(root.st_dev), minor(root.st_dev));
-  const std::string device = std::filesystem::read_symlink(link, error).filename();
-  TRY_ASSIGN(const Fd setting, OpenFile(fmt::format("/sys/fs/ext4/{}/reserved_clusters", device), O_WRONLY));
+  TRY_ASSIGN(const Fd setting, OpenFile(fmt::format("/sys/fs/ext4/{}/reserved_clusters", device_), O_WRONLY));
   TRY(WriteAll(setting.get(), std::to_string(blocks)));
   withheld_blocks_ = blocks;
   return {};

@@ -14,8 +14,8 @@ class Disk {
  public:
   // Makes the file system, and mounts it at kWritable.
   static Result<std::unique_ptr<Disk>> Mount(const SandboxFolder& folder, const DiskPlan& plan);
-  Disk(const DiskPlan& plan, Fd file, Fd root)
-      : plan_(plan), file_(std::move(file)), root_(std::move(root)) {}
+  Disk(const DiskPlan& plan, std::string device, Fd file, Fd root)
+      : plan_(plan), device_(std::move(device)), file_(std::move(file)), root_(std::move(root)) {}
 
   // Sparse disks can promise more than there is. This lowers what this one gives out as the data folder's
   // disk fills, and hands back to that disk what the sandbox has deleted. Gives the time until it is due
@@ -29,6 +29,7 @@ class Disk {
   Result<> Withhold(uint64_t blocks);
 
   const DiskPlan plan_;
+  const std::string device_;
   const Fd file_;
   const Fd root_;  // Of the mounted file system.
   uint64_t withheld_blocks_ = 0;

@@ -97,7 +97,7 @@ Result<> FillUpperLayer(const std::string& upper, const std::string& id, const R
 
 Result<std::unique_ptr<Disk>> MountRootfs(const SandboxFolder& folder, const RootfsPlan& plan) {
   const std::string lower = kMountPoint + "/image";
-  TRY(Mount("tmpfs", kMountPoint, "tmpfs", MS_NOSUID | MS_NODEV, "size=64k,mode=755"));
+  TRY(Mount("tmpfs", kMountPoint, "tmpfs", MS_NOSUID, "size=64k,mode=755"));
   TRY_ASSIGN(const Fd user_namespace, MakeUserNamespace(plan.first_id));
   TRY(MountMapped(plan.image, lower, user_namespace));
   TRY(OpenFile(kUserNamespace, O_WRONLY | O_CREAT));

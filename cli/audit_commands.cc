@@ -21,8 +21,9 @@ Result<> ReadRecords(const Arguments& arguments, egress::RecordReader reader, Au
                      std::string* output = nullptr) {
   sink.progress = output == nullptr || (!arguments.follow && !isatty(STDOUT_FILENO));
   const auto flush = [&] {
-    if (output != nullptr)
-      arguments.json ? PrintJson(std::exchange(*output, {})) : Print(std::exchange(*output, {}));
+    if (output == nullptr) return;
+    const auto print = arguments.json ? PrintJson : Print;
+    print(std::exchange(*output, {}));
   };
   sink.on_bytes = [&](std::string_view data) {
     Result<> fed = reader.Feed(data);
@@ -115,8 +116,7 @@ Result<int> ShowEgressLog(const Arguments& arguments) {
   TRY_ASSIGN(const egress::RecordFilter filter, egress::RecordFilter::Parse(arguments.filter, WallNow()));
   std::string output;
   const auto show = [&](const Record& record) {
-    if (filter.Matches(record))
-      arguments.json ? output.append(record.line) += '\n' : output += Describe(record);
+    if (filter.Matches(record)) output += arguments.json ? std::string(record.line) + '\n' : Describe(record);
     return Result<>();
   };
   TRY(ReadRecords(arguments, egress::RecordReader(show), {}, &output));

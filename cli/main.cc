@@ -114,7 +114,7 @@ void DeclareCommands(CLI::App& app, Arguments& a, Choice& choice) {
       .Takes("--audit-limit", a.audit_limit, "SIZE", "The audit records that one sandbox may store (1Gi)")
       .Takes("--audit-total", a.audit_total, "SIZE", "The audit records that all sandboxes may store")
       .Takes("--disk-reserve", a.disk_reserve, "SIZE",
-             "What sandboxes must leave free of DIR's disk (10%, at most 1Gi)")
+             "What sandboxes must leave free of DIR's disk (a tenth, up to 1Gi)")
       .Flag("--allocate-disks", server.provider.allocate_disks,
             "Set resources.disk aside when a sandbox starts")
       .Takes("--database", server.database, "URL", "Postgres instead of SQLite (or NIMBUS_DATABASE)")
@@ -289,7 +289,11 @@ Result<> ApplyConfig(CLI::App& command, const std::string& path) {
   TRY_ASSIGN(const FlagValues values, LoadConfig(path, flags));
   for (const auto& [name, texts] : values) {
     CLI::Option* const option = command.get_option("--" + name);
-    if (option->empty() && !texts.empty()) option->add_result(texts)->run_callback();
+    try {
+      if (option->empty() && !texts.empty()) option->add_result(texts)->run_callback();
+    } catch (const CLI::Error& error) {
+      return Fail(Error::kInvalid, "cannot load {}: {}", path, Printable(error.what()));
+    }
   }
   return {};
 }

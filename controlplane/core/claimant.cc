@@ -54,7 +54,7 @@ Result<Lifecycle::Sighting> Claimant::Step() {
     if (following_.empty()) {
       TRY_ASSIGN(sighting, Claim());
     } else {
-      TRY_ASSIGN(sighting.record, plane_.store.GetSandbox(following_));
+      TRY_ASSIGN(sighting.record, plane_.lifecycle.LookAgain(following_));
     }
     const SandboxRecord& record = sighting.record;
     following_ = record.id;

@@ -70,7 +70,7 @@ Result<> Ledger::RenewLeases() {
 
 // Our worker records that a sandbox is ready after it has become so, and its callers expect to find that.
 void Ledger::PollWatches() {
-  watches_.Poll(store_, [this](const SandboxRecord& record) {
+  watches_.Poll(store_, runtime_.Now(), [this](const SandboxRecord& record) {
     return record.serving() && HeldEpoch(record.id) == record.lease.epoch && record.lease.epoch != 0;
   });
 }

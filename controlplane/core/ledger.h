@@ -49,7 +49,9 @@ class Ledger {
   // To be called every second, on a thread that does nothing else.
   Result<> RenewLeases();
 
-  std::shared_ptr<Watch> Await(const SandboxRecord& seen) { return std::make_shared<Watch>(watches_, seen); }
+  std::shared_ptr<Watch> Await(const SandboxRecord& seen) {
+    return std::make_shared<Watch>(watches_, seen, runtime_.Now());
+  }
   // To be called many times a second.
   void PollWatches();
   size_t waiting() const { return watches_.size(); }

@@ -1,6 +1,8 @@
 // The events that callers send. lifecycle_start.cc and lifecycle_removal.cc have what the workers then do.
 #include "controlplane/core/lifecycle.h"
 
+#include "controlplane/core/verdicts.h"
+
 namespace nimbus {
 
 Lifecycle::Lifecycle(const Parts& parts)
@@ -22,6 +24,13 @@ Result<Ledger::Outcome> Lifecycle::Send(const std::string& id, const Event& even
   return outcome;
 }
 
+Result<SandboxRecord> Lifecycle::LookAgain(const std::string& id) {
+  TRY_ASSIGN(SandboxRecord record, parts_.store.GetSandbox(id));
+  if (!IsAbandoned(record, parts_.runtime.Now())) return record;
+  TRY_ASSIGN(Ledger::Outcome outcome, Send(id, {Event::kDue}));
+  return std::move(outcome.record);
+}
+
 Result<Lifecycle::Sighting> Lifecycle::End(const std::string& id, const Termination& why) {
   TRY_ASSIGN(const Ledger::Outcome outcome, parts_.ledger.Send(id, {Event::kEnd, why}));
   Sighting sighting{outcome.record};
@@ -31,7 +40,7 @@ Result<Lifecycle::Sighting> Lifecycle::End(const std::string& id, const Terminat
 }
 
 Result<Lifecycle::Sighting> Lifecycle::FollowRemoval(const std::string& id) {
-  TRY_ASSIGN(const SandboxRecord record, parts_.store.GetSandbox(id));
+  TRY_ASSIGN(const SandboxRecord record, LookAgain(id));
   if (record.state == api::State::kTerminated) return Sighting{record};
   if (!record.removal_error.empty()) return Fail(Error::kUnavailable, "{}", record.removal_error);
   return Sighting{record, parts_.ledger.Await(record)};

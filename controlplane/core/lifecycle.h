@@ -45,6 +45,10 @@ class Lifecycle {
   // Sends an event, and sets going what that calls for. Gives the row after it.
   Result<Ledger::Outcome> Send(const std::string& id, const Event& event);
 
+  // The row, for a caller whose watch has rung. If no monitor has taken up a lease that ran out, this tries
+  // to, so that the caller learns why none can.
+  Result<SandboxRecord> LookAgain(const std::string& id);
+
   // Ends a sandbox, and is waited for until nothing of it is left. The first reason given is the one kept.
   Result<Sighting> End(const std::string& id, const Termination& why);
   // To be called when the watch of either has rung. Fails if the removal has.

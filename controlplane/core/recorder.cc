@@ -65,20 +65,22 @@ Result<> Recorder::CollectLog(const std::string& sandbox, const DaemonClient& da
 }
 
 Result<Recorder::Drain> Recorder::CollectAudit(const std::string& sandbox, const ProxyClient& proxy) {
-  return DrainAudit(sandbox, proxy, short_of_room_ ? std::min(kSmallAuditBytes, audit_limit_) : audit_limit_);
+  return DrainAudit(sandbox, proxy, /*last=*/false);
 }
 
 Result<> Recorder::CollectLastAudit(const std::string& sandbox, const ProxyClient& proxy) {
-  TRY(DrainAudit(sandbox, proxy, UINT64_MAX));
+  TRY(DrainAudit(sandbox, proxy, /*last=*/true));
   return {};
 }
 
 Result<Recorder::Drain> Recorder::DrainAudit(const std::string& sandbox, const ProxyClient& proxy,
-                                             uint64_t limit) {
+                                             bool last) {
+  uint64_t limit = short_of_room_ ? std::min(kSmallAuditBytes, audit_limit_) : audit_limit_;
+  if (last) limit = UINT64_MAX;
   Drain drain;
   const auto keep = [&](uint64_t offset, const std::string& lines) -> Result<> {
     if (offset >= limit) return Fail(Error::kExhausted, "the audit log is at its limit");
-    TRY(KeepAudit(sandbox, offset, lines));
+    TRY(KeepAudit(sandbox, offset, lines, last));
     drain.found_records = true;
     if (offset + lines.size() < limit) return {};
     Note(sandbox, "running",
@@ -103,14 +105,16 @@ Result<> Recorder::SalvageAudit(const std::string& sandbox, Provider& provider) 
   return RepeatOnConflict([&]() -> Result<> {
     TRY_ASSIGN(const JournalPosition position, store_.Position(AuditJournal(sandbox)));
     const Result<std::string> lines = provider.SalvageAudit(sandbox, position.cursor);
-    if (lines) return KeepAudit(sandbox, position.cursor, *lines);
+    if (lines) return KeepAudit(sandbox, position.cursor, *lines, /*last=*/true);
     Note(sandbox, "terminating", "the audit log may lack its last records: " + lines.error().message);
     return {};
   });
 }
 
-Result<> Recorder::KeepAudit(const std::string& sandbox, uint64_t offset, const std::string& lines) {
-  return store_.Append(AuditJournal(sandbox), {.bytes = lines, .cursor = {{offset, offset + lines.size()}}});
+Result<> Recorder::KeepAudit(const std::string& sandbox, uint64_t offset, const std::string& lines,
+                             bool last) {
+  return store_.Append(AuditJournal(sandbox),
+                       {.bytes = lines, .cursor = {{offset, offset + lines.size()}}, .urgent = last});
 }
 
 Result<> Recorder::CollectShutdown(const std::string& sandbox, const DaemonClient& daemon,
@@ -123,9 +127,15 @@ Result<> Recorder::CollectShutdown(const std::string& sandbox, const DaemonClien
   }
   const DaemonClient::LastWords words =
       daemon.FollowShutdown(events.cursor, offsets, stop, ShutdownTime(workload));
-  for (const auto& log : words.logs)
-    TRY(RepeatOnConflict([&] { return KeepLog(LogJournal(sandbox, log.first), log.second); }));
-  return RepeatOnConflict([&] { return KeepEvents(sandbox, words.events); });
+  const auto keep_all = [&]() -> Result<> {
+    for (const auto& log : words.logs)
+      TRY(RepeatOnConflict([&] { return KeepLog(LogJournal(sandbox, log.first), log.second); }));
+    return RepeatOnConflict([&] { return KeepEvents(sandbox, words.events); });
+  };
+  Result<> kept = keep_all();
+  if (kept || kept.error().kind != Error::kExhausted) return kept;
+  log::Warning("sandbox {}: its last events and logs are not kept: {}", sandbox, kept.error().message);
+  return {};
 }
 
 // Both Keep functions read the cursor anew, since another thread may have kept some of the same meanwhile.

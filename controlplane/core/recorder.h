@@ -47,8 +47,8 @@ class Recorder {
                            const std::function<void()>& stop);
 
  private:
-  Result<Drain> DrainAudit(const std::string& sandbox, const ProxyClient& proxy, uint64_t limit);
-  Result<> KeepAudit(const std::string& sandbox, uint64_t offset, const std::string& lines);
+  Result<Drain> DrainAudit(const std::string& sandbox, const ProxyClient& proxy, bool last);
+  Result<> KeepAudit(const std::string& sandbox, uint64_t offset, const std::string& lines, bool last);
   Result<> KeepEvents(const std::string& sandbox, const std::vector<daemon::Event>& events);
   Result<> KeepLog(const JournalKey& journal, const DaemonClient::LogPiece& piece);
 

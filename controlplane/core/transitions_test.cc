@@ -118,7 +118,9 @@ TEST(Disk, ASandboxWithoutASizeLeavesTheReserveAndSomeMoreToOthers) {
   EXPECT_EQ(UnsizedLimit({1000 * kMi, 900 * kMi, 100 * kMi}, 0), 600 * kMi);
   EXPECT_EQ(UnsizedLimit({1000 * kMi, 300 * kMi, 100 * kMi}, 600 * kMi), 600 * kMi);
   EXPECT_EQ(UnsizedLimit({1000 * kMi, 300 * kMi, 100 * kMi}, 0), 150 * kMi);
-  EXPECT_EQ(UnsizedLimit({1000 * kMi, 0, 160 * kMi}, 0), 10 * kMi);
+  EXPECT_EQ(UnsizedLimit({1000 * kMi, 10 * kMi, 160 * kMi}, 0), 10 * kMi);
+  EXPECT_EQ(UnsizedLimit({1000 * kMi, 9 * kMi, 160 * kMi}, 500 * kMi), 0);
+  EXPECT_EQ(SizedLimit({1000 * kMi, 9 * kMi, 160 * kMi}, 500 * kMi), 0);
   EXPECT_EQ(SizedLimit({1000 * kMi, 90 * kMi, 100 * kMi}, 0), 40 * kMi);
 }
 

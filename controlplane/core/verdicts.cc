@@ -1,5 +1,7 @@
 #include "controlplane/core/verdicts.h"
 
+#include "controlplane/decisions/health.h"
+
 namespace nimbus {
 
 bool FellSilent(const Error& error) {
@@ -16,6 +18,12 @@ Termination JudgeFailedStart(const Error& error, const std::optional<Termination
 
 bool FailedToStart(const Termination& why) {
   return why.reason == termination::kStartFailed || why.reason == termination::kProviderFailed;
+}
+
+bool IsAbandoned(const SandboxRecord& record, WallTime now) {
+  const bool needs_lease =
+      record.state == api::State::kProvisioning || record.state == api::State::kTerminating;
+  return needs_lease && record.lease.until + kLease <= now;
 }
 
 bool WasTaken(const Termination& why) {

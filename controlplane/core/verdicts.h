@@ -17,6 +17,9 @@ Termination JudgeFailedStart(const Error& error, const std::optional<Termination
 // It ended for a reason that the next sandbox of its key would meet again.
 bool FailedToStart(const Termination& why);
 
+// It is being started or removed, and its lease ran out so long ago that a monitor should have taken it.
+bool IsAbandoned(const SandboxRecord& record, WallTime now);
+
 // Its provider took it away.
 bool WasTaken(const Termination& why);
 

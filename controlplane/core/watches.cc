@@ -1,13 +1,16 @@
 #include "controlplane/core/watches.h"
 
+#include "controlplane/core/verdicts.h"
+#include "controlplane/decisions/health.h"
+
 namespace nimbus {
 
 Watch::Stage Watch::Stage::Of(const SandboxRecord& record) {
   return {record.state, record.lease.epoch, !record.removal_error.empty()};
 }
 
-Watch::Watch(Watches& watches, const SandboxRecord& seen)
-    : watches_(watches), sandbox_(seen.id), seen_(Stage::Of(seen)) {
+Watch::Watch(Watches& watches, const SandboxRecord& seen, WallTime now)
+    : watches_(watches), sandbox_(seen.id), seen_(Stage::Of(seen)), began_(now) {
   const std::lock_guard lock(watches_.mutex_);
   std::list<Watch*>& others = watches_.by_sandbox_[sandbox_];
   place_ = others.insert(others.end(), this);
@@ -31,6 +34,10 @@ void Watch::Ring() {
   rung_ = true;
 }
 
+bool Watch::IsDue(const SandboxRecord& record, WallTime now) const {
+  return Stage::Of(record) != seen_ || (IsAbandoned(record, now) && began_ + kLease <= now);
+}
+
 void Watches::Ring(const std::string& sandbox) {
   const std::lock_guard lock(mutex_);
   const auto entry = by_sandbox_.find(sandbox);
@@ -38,7 +45,7 @@ void Watches::Ring(const std::string& sandbox) {
   for (Watch* watch : entry->second) watch->Ring();
 }
 
-void Watches::Poll(Store& store, const std::function<bool(const SandboxRecord&)>& finishing) {
+void Watches::Poll(Store& store, WallTime now, const std::function<bool(const SandboxRecord&)>& finishing) {
   std::vector<std::string> ids;
   {
     const std::lock_guard lock(mutex_);
@@ -53,7 +60,7 @@ void Watches::Poll(Store& store, const std::function<bool(const SandboxRecord&)>
     const auto entry = by_sandbox_.find(id);
     if (entry == by_sandbox_.end()) continue;
     for (Watch* watch : entry->second) {
-      if (found == records.end() || Watch::Stage::Of(found->second) != watch->seen_) watch->Ring();
+      if (found == records.end() || watch->IsDue(found->second, now)) watch->Ring();
     }
   }
 }

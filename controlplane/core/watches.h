@@ -17,7 +17,7 @@ class Watches;
 // Rings once, when the sandbox may have changed. Destroying it ends the wait.
 class Watch {
  public:
-  Watch(Watches& watches, const SandboxRecord& seen);
+  Watch(Watches& watches, const SandboxRecord& seen, WallTime now);
   Watch(const Watch&) = delete;
   ~Watch();
 
@@ -40,10 +40,12 @@ class Watch {
   };
 
   void Ring();
+  bool IsDue(const SandboxRecord& record, WallTime now) const;
 
   Watches& watches_;
   const std::string sandbox_;
   const Stage seen_;
+  const WallTime began_;
   std::list<Watch*>::iterator place_;
   std::function<void()> on_ring_;
   bool rung_ = false;
@@ -55,8 +57,9 @@ class Watches {
   void Ring(const std::string& sandbox);
 
   // Finds the changes of other replicas, in one query however many wait. It passes over a sandbox that
-  // `finishing` says this replica is about to ring for. If the store is away, all watches ring.
-  void Poll(Store& store, const std::function<bool(const SandboxRecord&)>& finishing);
+  // `finishing` says this replica is about to ring for. If the store is away, all watches ring. So does one
+  // that has long waited for a sandbox whose lease nobody takes.
+  void Poll(Store& store, WallTime now, const std::function<bool(const SandboxRecord&)>& finishing);
 
   size_t size() const;
 

@@ -17,16 +17,24 @@ struct DiskSpace {
 
 constexpr uint64_t DefaultReserve(uint64_t total) { return std::min<uint64_t>(total / 10, 1 << 30); }
 
+// Enough for a sandbox to start in. With less than this free, none gets another block: a write that the disk
+// cannot take could be one that moves synced data.
+constexpr uint64_t LeastLimit(const DiskSpace& disk) {
+  return std::clamp<uint64_t>(disk.reserve / 16, 4 << 20, 64 << 20);
+}
+constexpr bool IsFull(const DiskSpace& disk) { return disk.free < LeastLimit(disk); }
+
 // The most that a sandbox without resources.disk may hold, if it has `held` of the disk now. It leaves a
-// quarter of what it could have to its neighbours. However short the disk is, it has enough to start in.
+// quarter of what it could have to its neighbours.
 constexpr uint64_t UnsizedLimit(const DiskSpace& disk, uint64_t held) {
-  const uint64_t least = std::clamp<uint64_t>(disk.reserve / 16, 4 << 20, 64 << 20);
+  if (IsFull(disk)) return 0;
   const uint64_t without_it = disk.free + held;
-  return std::max(least, (without_it - std::min(without_it, disk.reserve)) / 4 * 3);
+  return std::max(LeastLimit(disk), (without_it - std::min(without_it, disk.reserve)) / 4 * 3);
 }
 
 // One with resources.disk was promised its size, and so may use half of the reserve too.
 constexpr uint64_t SizedLimit(const DiskSpace& disk, uint64_t held) {
+  if (IsFull(disk)) return 0;
   const uint64_t without_it = disk.free + held;
   return std::max(UnsizedLimit(disk, held), without_it - std::min(without_it, disk.reserve / 2));
 }

@@ -18,6 +18,13 @@ Ballast::Ballast(const std::string& path) : file_(open(path.c_str(), O_WRONLY | 
   Restore();
 }
 
+uint64_t Ballast::FreeBytes() const {
+  struct statvfs disk {};
+  return fstatvfs(file_.get(), &disk) == 0 ? disk.f_bavail * disk.f_frsize : UINT64_MAX;
+}
+
+bool Ballast::IsNeeded() const { return FreeBytes() < kBallastBytes; }
+
 bool Ballast::ReleaseSome() {
   whole_ = false;
   const off_t size = lseek(file_.get(), 0, SEEK_END);
@@ -27,8 +34,7 @@ bool Ballast::ReleaseSome() {
 void Ballast::Restore() {
   if (whole_ || !next_try_.passed()) return;
   next_try_ = Deadline(kRestoreInterval);
-  struct statvfs disk {};
-  if (fstatvfs(file_.get(), &disk) != 0 || disk.f_bavail * disk.f_frsize < 2 * kBallastBytes) return;
+  if (FreeBytes() < 2 * kBallastBytes) return;
   whole_ = fallocate(file_.get(), 0, 0, kBallastBytes) == 0;
 }
 

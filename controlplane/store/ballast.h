@@ -14,12 +14,16 @@ class Ballast {
  public:
   explicit Ballast(const std::string& path);
 
+  // Whether the disk has less room than this file would give.
+  bool IsNeeded() const;
   // False if none is left.
   bool ReleaseSome();
   // Takes back what was released, once the disk has plenty of room.
   void Restore();
 
  private:
+  uint64_t FreeBytes() const;
+
   Fd file_;
   bool whole_ = false;
   Deadline next_try_{{}};

@@ -182,6 +182,8 @@ struct JournalEntry {
   std::optional<Move> cursor;
   // Older entries beyond this size are forgotten. Without it all are kept, through a power loss too.
   std::optional<uint64_t> keep_bytes;
+  // A removal waits for it. Any other is refused with kExhausted while the database's disk is full.
+  bool urgent = false;
 };
 
 struct JournalPosition {

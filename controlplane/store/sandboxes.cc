@@ -268,29 +268,30 @@ Result<WantedPolicy> Store::GetWantedPolicy(const std::string& id) {
 }
 
 Result<> Store::Append(const JournalKey& journal, const JournalEntry& entry) {
-  return db_->Transact(
-      entry.keep_bytes ? Survives::kCrash : Survives::kPowerLoss, [&](Session& session) -> Result<> {
-        TRY_ASSIGN(const Rows rows,
-                   session.Query("INSERT INTO journals (sandbox, name, size) VALUES ($1, $2, $3)"
-                                 " ON CONFLICT (sandbox, name) DO UPDATE SET size = journals.size + $3"
-                                 " RETURNING id, cursor, size",
-                                 {journal.sandbox, journal.name, Signed(entry.bytes.size())}));
-        const int64_t id = rows[0][0].number;
-        const int64_t size = rows[0][2].number;
-        if (entry.cursor) {
-          if (Signed(entry.cursor->from) != rows[0][1].number)
-            return Fail(Error::kConflict, "cannot add to {}: another server has just done so", journal.name);
-          TRY(session.Query("UPDATE journals SET cursor = $2 WHERE id = $1", {id, Signed(entry.cursor->to)}));
-        }
-        if (!entry.bytes.empty())
-          TRY(session.Query("INSERT INTO journal_entries VALUES ($1, $2, $3)",
-                            {id, size, sql::Blob{entry.bytes}}));
-        if (entry.keep_bytes && size > Signed(*entry.keep_bytes)) {
-          TRY(session.Query("DELETE FROM journal_entries WHERE journal = $1 AND end_offset <= $2",
-                            {id, size - Signed(*entry.keep_bytes)}));
-        }
-        return {};
-      });
+  const auto append = [&](Session& session) -> Result<> {
+    TRY_ASSIGN(const Rows rows,
+               session.Query("INSERT INTO journals (sandbox, name, size) VALUES ($1, $2, $3)"
+                             " ON CONFLICT (sandbox, name) DO UPDATE SET size = journals.size + $3"
+                             " RETURNING id, cursor, size",
+                             {journal.sandbox, journal.name, Signed(entry.bytes.size())}));
+    const int64_t id = rows[0][0].number;
+    const int64_t size = rows[0][2].number;
+    if (entry.cursor) {
+      if (Signed(entry.cursor->from) != rows[0][1].number)
+        return Fail(Error::kConflict, "cannot add to {}: another server has just done so", journal.name);
+      TRY(session.Query("UPDATE journals SET cursor = $2 WHERE id = $1", {id, Signed(entry.cursor->to)}));
+    }
+    if (!entry.bytes.empty())
+      TRY(session.Query("INSERT INTO journal_entries VALUES ($1, $2, $3)",
+                        {id, size, sql::Blob{entry.bytes}}));
+    if (entry.keep_bytes && size > Signed(*entry.keep_bytes)) {
+      TRY(session.Query("DELETE FROM journal_entries WHERE journal = $1 AND end_offset <= $2",
+                        {id, size - Signed(*entry.keep_bytes)}));
+    }
+    return {};
+  };
+  const Survives survives = entry.keep_bytes ? Survives::kCrash : Survives::kPowerLoss;
+  return entry.urgent ? db_->Transact(survives, append) : db_->TransactIfRoom(survives, append);
 }
 
 Result<JournalPosition> Store::Position(const JournalKey& journal) {

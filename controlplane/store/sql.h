@@ -64,6 +64,11 @@ class Database : public Session {
 
   // Commits what `work` did if it succeeds, and otherwise none of it. It may be run again after a failure.
   virtual Result<> Transact(Survives survives, const std::function<Result<>(Session&)>& work) = 0;
+  // The same for what is less important than a revocation: on a full disk it fails with kExhausted, and
+  // leaves the room that the database has kept for itself.
+  virtual Result<> TransactIfRoom(Survives survives, const std::function<Result<>(Session&)>& work) {
+    return Transact(survives, work);
+  }
 };
 
 // Makes the file if it is missing. Several processes may have it open.

@@ -92,6 +92,16 @@ class Sqlite final : public Database {
     return WithRoom([&] { return RunTransaction(survives, work); });
   }
 
+  Result<> TransactIfRoom(Survives survives, const std::function<Result<>(Session&)>& work) override {
+    const std::lock_guard lock(mutex_);
+    // The log may still have room, but what went there would later take the ballast.
+    if (ballast_ && ballast_->IsNeeded()) return Fail(Error::kExhausted, "the database's disk is full");
+    disk_full_ = false;
+    Result<> outcome = RunTransaction(survives, work);
+    if (!outcome && disk_full_) outcome.error().kind = Error::kExhausted;
+    return outcome;
+  }
+
  private:
   // On a full disk, a call that is not part of a transaction gets some of the ballast, and is made again.
   template <typename Call>

@@ -85,6 +85,7 @@ TEST(Namespace, AnErrorGivesThePathAndTheCause) {
       {"services: {a: {command: [x], port: 49983}}", "Nimbus itself uses port 49983"},
       {"healthCheck: {http: {portName: web}}", R"(there is no service "web")"},
       {"credentials: {T: {}}", "credentials.T.hosts: a value is required"},
+      {"---\n{allowedHosts: [a.test]},", "belongs to no list or mapping (line 3)"},
       {"envVars: &a {A: *a}", "nested more than 32 deep"},
       {"---\nname: b", "2 YAML documents"}};
   for (const auto& [text, message] : cases) {

@@ -87,7 +87,12 @@ class JsonFromEvents final : public YAML::EventHandler {
     std::optional<std::string> key;  // Whose value comes next.
   };
 
-  void OnDocumentStart(const YAML::Mark& /*mark*/) override { anchored_.clear(); }
+  // At a stray comma or bracket the parser would report one empty document after another.
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    if (mark.pos == document_start_) Refuse(mark, "a comma or a bracket belongs to no list or mapping");
+    document_start_ = mark.pos;
+    anchored_.clear();
+  }
   void OnDocumentEnd() override {}
 
   void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override { AddNew(mark, anchor, {Json(), {1}}); }
@@ -195,6 +200,7 @@ class JsonFromEvents final : public YAML::EventHandler {
   std::vector<Level> open_;
   std::map<YAML::anchor_t, Value> anchored_;
   Size spent_;
+  std::optional<int> document_start_;
 };
 
 // The parser's own words do not name these causes.

@@ -3,13 +3,14 @@ import contextlib
 import hashlib
 import os
 import shutil
+import signal
 import subprocess
 
 import pytest
 
 from support import audit
 from support.basics import wait_for
-from support.nimbus import Server
+from support.nimbus import Server, processes
 from support.replicas import metric
 
 MIB = 1 << 20
@@ -33,6 +34,10 @@ def free(server):
     return shutil.disk_usage(server.data).free
 
 
+def available_kib(sandbox):
+    return int(sandbox.exec("df --output=avail -k . | tail -1").stdout)
+
+
 def fill_from_outside(server):
     with open(server.data / "filler", "ab", buffering=0) as filler:
         for size in (MIB, 4096):
@@ -53,7 +58,7 @@ def test_r2_a_sandbox_without_a_size_leaves_the_reserve_and_room_for_its_neighbo
     server.create("app", "newcomer").exec("true")
 
     # The neighbour started beside an empty disk, but gets only what is left now.
-    wait_for(lambda: int(neighbour.exec("df --output=avail -k . | tail -1").stdout) < 40 << 10)
+    wait_for(lambda: available_kib(neighbour) < 40 << 10)
     assert "No space left" in neighbour.exec(FILL, check=False).stderr
     assert free(server) > 56 * MIB
 
@@ -74,6 +79,48 @@ def test_r1_on_a_full_disk_a_sandbox_keeps_what_it_has_synced_or_is_told(serve):
     (server.data / "filler").unlink()
     uncached = sandbox.exec("dd if=early bs=1M iflag=direct status=none | sha256sum").stdout
     assert uncached.split()[0] == hashlib.sha256(content).hexdigest()
+
+
+def test_r1_on_a_full_disk_a_folder_cannot_grow_and_so_cannot_lose_its_synced_files(serve):
+    server = serve()
+    sandbox = server.create({"name": "app", "resources": {"disk": "128Mi"}})
+    sandbox.exec("mkdir d; for n in $(seq 100); do echo $n >d/synced-$n; done; sync d d/*")
+    fill_from_outside(server)
+    wait_for(lambda: available_kib(sandbox) == 0)
+    assert "No space left" in sandbox.exec("touch $(seq -f d/a-later-file-%g 200)", check=False).stderr
+    refused = server.api("PUT", "/v1/namespaces/app/sandboxes/second", expect=503)
+    assert "disk of the data folder is full" in refused.json["message"]
+    (server.data / "filler").unlink()
+    wait_for(lambda: available_kib(sandbox) > 0)
+    assert sandbox.exec("cat d/synced-* | wc -l; touch $(seq -f d/a-later-file-%g 200)").stdout == "100\n"
+
+
+def test_a_sandbox_that_starts_while_the_disk_is_short_gets_more_once_there_is_room(serve):
+    server = serve()
+    with open(server.data / "filler", "wb") as filler:
+        os.posix_fallocate(filler.fileno(), 0, free(server) - 20 * MIB)
+    sandbox = server.create({"name": "app"})
+    assert available_kib(sandbox) < 4 << 10
+    (server.data / "filler").unlink()
+    wait_for(lambda: available_kib(sandbox) > 100 << 10)
+    sandbox.exec("dd if=/dev/zero of=large bs=1M count=80 conv=fsync")
+
+
+def test_r2_logs_cannot_use_up_the_room_that_the_server_keeps_for_revoking_and_deleting(serve):
+    server = serve()
+    chatter = "trap 'head -c 1000000 /dev/urandom' USR1; while sleep 0.1; do :; done"
+    server.apply({"name": "app", "credentials": {"TOKEN": {"hosts": ["rw.test"]}},
+                  "services": {"chat": {"command": ["sh", "-c", chatter]}}})
+    server.cli("secret", "set", "app", "TOKEN", input="real-value")
+    sandboxes = [server.create("app", key) for key in range(10)]
+    fill_from_outside(server)
+    for shell in processes("sh", chatter):
+        os.kill(shell, signal.SIGUSR1)
+    for sandbox in sandboxes * 3:
+        sandbox.get("/logs")
+    assert (server.data / "nimbus.db-reserve").stat().st_size > 7 * MIB
+    server.api("DELETE", "/v1/namespaces/app/secrets/TOKEN", expect=204)
+    sandboxes[0].delete()
 
 
 def test_r1_an_allocated_disk_is_the_sandboxs_whoever_fills_the_rest(serve):

@@ -204,6 +204,16 @@ def test_server_refuses_another_key_and_a_later_schema(own_server):
     assert "upgrade nimbus" in refusal_to_serve(own_server)
 
 
+def test_a_config_file_sets_a_switch_and_a_bad_value_is_named(own_server):
+    assert "allocate-disks" in refusal_to_serve(own_server, "--config", own_server.file({"allocateDisks": "nope"}))
+    own_server.stop()
+    own_server.flags += ["--config", own_server.file({"allocateDisks": True, "diskReserve": "1Mi"})]
+    own_server.start()
+    assert own_server.api("GET", "/v1/status").json["disk"]["reserveBytes"] == 1 << 20
+    sandbox = own_server.create({"name": "app", "resources": {"disk": "32Mi"}})
+    assert (own_server.data / "sandboxes" / sandbox.id / "disk").stat().st_blocks * 512 >= 32 << 20
+
+
 def test_two_servers_on_one_folder_serve_each_others_sandboxes(own_server, pki):
     second = Server(own_server.folder, pki)
     own_server.apply({"name": "app"})

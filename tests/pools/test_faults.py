@@ -206,6 +206,17 @@ def test_r8_a_delete_succeeds_though_another_replica_has_just_copied_records(clu
     assert sandbox.get("/logs").body.count(b"bye") == 1
 
 
+def test_a_delete_fails_and_does_not_hang_while_the_store_can_record_neither_its_end_nor_its_failure(cluster):
+    sandbox = cluster.add().create({"name": "app"})
+    cluster.query("""
+        CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'no room'; END $$;
+        CREATE TRIGGER refuse BEFORE UPDATE ON sandboxes
+          FOR EACH ROW WHEN (OLD.state = 'terminating') EXECUTE FUNCTION refuse()""")
+    assert "no room" in sandbox.server.api("DELETE", sandbox.path, expect=503).json["message"]
+    cluster.query("DROP TRIGGER refuse ON sandboxes")
+    sandbox.delete()
+
+
 def test_r10_a_slow_redis_costs_no_lease_and_so_no_start(cluster, threads):
     other = cluster.add()
     for number in range(8):

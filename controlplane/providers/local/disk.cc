@@ -19,6 +19,8 @@ namespace {
 
 constexpr Duration kToolTimeout = std::chrono::seconds(60);
 const std::string kLoopNode = kMountPoint + "/loop";
+constexpr char kExt4Settings[] = "/sys/fs/ext4";
+constexpr uint64_t kInodeBytes = 256;
 constexpr int kMostLoopAttempts = 4096;
 constexpr uint64_t kBlockBytes = 4096;
 constexpr uint64_t kGroupBytes = 128 << 20;
@@ -29,7 +31,7 @@ constexpr uint64_t kSmallestUnsizedBytes = 16 << 20;
 // The next look comes before a writer this fast could use up the room that is left.
 constexpr uint64_t kFastestBytesPerMillisecond = 2 << 20;
 constexpr Duration kShortestLook{250};
-constexpr Duration kLongestLook{10'000};
+constexpr Duration kLongestLook{5000};
 constexpr uint64_t kWasteWorthATrim = 16 << 20;
 
 // From the kernel's ext4.h, which it does not export.
@@ -37,8 +39,12 @@ constexpr unsigned long kShutDown = _IOR('X', 125, uint32_t);
 constexpr uint32_t kWithoutFlushing = 2;
 
 Result<uint64_t> SizeOfDisk(const SandboxFolder& folder, const DiskPlan& plan) {
+  TRY_ASSIGN(DiskSpace space, ReadDiskSpace(folder.path, plan.reserve));
+  if (IsFull(space)) return Fail(Error::kExhausted, "the disk of the data folder is full");
   if (plan.bytes != 0) return plan.bytes;
-  TRY_ASSIGN(const DiskSpace space, ReadDiskSpace(folder.path, plan.reserve));
+  // It must be able to grow when others make room. But where nothing can be withheld, its size is its only
+  // limit.
+  if (access(kExt4Settings, W_OK) == 0) space.free = space.total;
   return std::clamp(UnsizedLimit(space, 0), kSmallestUnsizedBytes, kLargestUnsizedBytes);
 }
 
@@ -95,7 +101,7 @@ Result<std::unique_ptr<Disk>> Disk::Mount(const SandboxFolder& folder, const Dis
        "-Enodiscard,lazy_itable_init=1,packed_meta_blocks=1,num_backup_sb=0", path},
       kToolTimeout));
   const uint64_t allocated = plan.allocated ? size : std::min(size, BookkeepingBytes(size));
-  if (fallocate(file.get(), 0, 0, static_cast<off_t>(allocated)) != 0 &&
+  if (plan.bytes != 0 && fallocate(file.get(), 0, 0, static_cast<off_t>(allocated)) != 0 &&
       (plan.allocated || errno != EOPNOTSUPP))
     return FailErrno("cannot set aside {} bytes of the data folder's disk", allocated);
   TRY_ASSIGN(std::string device, MountThroughLoop(file));
@@ -112,12 +118,14 @@ Result<Duration> Disk::FollowFreeSpace() {
   struct stat file {};
   if (fstatvfs(root_.get(), &inside) != 0 || fstat(file_.get(), &file) != 0)
     return FailErrno("cannot look at it");
-  const uint64_t used = (inside.f_blocks - inside.f_bfree) * kBlockBytes;
+  const uint64_t in_inodes = (inside.f_files - inside.f_ffree) * kInodeBytes;
+  const uint64_t used = (inside.f_blocks - inside.f_bfree) * kBlockBytes + in_inodes;
   const uint64_t held = file.st_blocks * S_BLKSIZE;
   TRY_ASSIGN(const DiskSpace space,
              ReadDiskSpace(fmt::format("/proc/self/fd/{}", file_.get()), plan_.reserve));
   const uint64_t limit = plan_.bytes == 0 ? UnsizedLimit(space, held) : SizedLimit(space, held);
-  TRY(Withhold(inside.f_blocks - std::min<uint64_t>(inside.f_blocks, limit / kBlockBytes)));
+  const uint64_t blocks = (limit - std::min(limit, in_inodes)) / kBlockBytes;
+  TRY(Withhold(inside.f_blocks - std::min<uint64_t>(inside.f_blocks, blocks)));
 
   const uint64_t waste = held - std::min(held, used);
   waste_after_trim_ = std::min(waste, waste_after_trim_);
@@ -134,7 +142,8 @@ Result<Duration> Disk::FollowFreeSpace() {
 // Not even root can use the blocks that ext4 is told to keep for itself.
 Result<> Disk::Withhold(uint64_t blocks) {
   if (blocks == withheld_blocks_) return {};
-  TRY_ASSIGN(const Fd setting, OpenFile(fmt::format("/sys/fs/ext4/{}/reserved_clusters", device_), O_WRONLY));
+  TRY_ASSIGN(const Fd setting,
+             OpenFile(fmt::format("{}/{}/reserved_clusters", kExt4Settings, device_), O_WRONLY));
   TRY(WriteAll(setting.get(), std::to_string(blocks)));
   withheld_blocks_ = blocks;
   return {};

@@ -72,6 +72,7 @@ std::string Describe(const Record& record) {
                                  record.decision, record.reason, record.status, record.verb(), record.Url());
   if (record.allowed())
     text += fmt::format("  {} out, {} in", FormatBytes(record.bytes_out), FormatBytes(record.bytes_in));
+  if (record.leak_bits > 0) text += fmt::format("  charged {} bits", record.leak_bits);
   if (!record.credentials.empty()) text += "  with " + Join(record.credentials, ", ");
   return Printable(record.error.empty() ? text : text + "  " + record.error) + "\n";
 }
@@ -99,10 +100,14 @@ std::string DescribeChange(const Record& record, bool allowed, std::string_view 
 Result<int> Audit(const Arguments& arguments) {
   std::map<std::string, std::string> keys;
   // Byte for byte, or it would not verify.
-  TRY(FetchAudit(arguments,
-                 {[](std::string_view data) { return Print(data), Result<>(); },
-                  [&](std::string_view key, const std::string& sandbox) { keys.emplace(key, sandbox); },
-                  !arguments.follow && !isatty(STDOUT_FILENO)}));
+  const auto print = [](std::string_view data) {
+    Print(data);
+    return Result<>();
+  };
+  TRY(FetchAudit(
+      arguments,
+      {print, [&](std::string_view key, const std::string& sandbox) { keys.emplace(key, sandbox); },
+       !arguments.follow && !isatty(STDOUT_FILENO)}));
   if (arguments.key_file.empty()) return 0;
   if (keys.empty()) return Fail(Error::kNotFound, "there is no audit key: no proxy has started");
   std::string text;
@@ -150,7 +155,8 @@ Result<int> SuggestEgress(const Arguments& arguments) {
                   egress::RecordReader([&](const Record& record) { return suggester.Take(record); })));
   const egress::Suggester::Suggestion suggestion = suggester.Finish();
   Json policy = ToJson(suggestion.policy);
-  if (!suggestion.policy.reads) policy["egress"].erase("maxReadRequestBytes");
+  if (!suggestion.policy.reads && suggestion.policy.read_hosts.empty())
+    policy["egress"].erase("maxReadRequestBytes");
   PrintJson(DumpJson(policy, 2));
   for (const std::string& note : suggestion.notes) Say(Printable(note));
   if (suggestion.refused_writes.empty()) return 0;

@@ -37,6 +37,7 @@ struct Arguments {
   std::vector<std::string> env;
   std::vector<std::string> secrets;
   std::vector<std::string> labels;
+  std::vector<std::string> links;
   std::vector<std::string> states;
   std::string user;
   std::string working_dir;

@@ -178,6 +178,7 @@ void DeclareCommands(CLI::App& app, Arguments& a, Choice& choice) {
       .Env()
       .Secrets()
       .Takes("--label", a.labels, "NAME=VALUE", "Label it")
+      .Takes("--link", a.links, "URL", "A page that costs little of its leakBudget")
       .Takes("--ttl", a.ttl, "DURATION", "End it after this long")
       .Json();
   add(app, "get", "Show a sandbox", Get).Sandbox().Generation().Json();

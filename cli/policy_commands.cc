@@ -29,12 +29,16 @@ Result<int> CheckEgress(const Arguments& arguments) {
              egress::CheckRequest(file.spec.policy, arguments.method, arguments.url, arguments.has_body));
   const std::string_view decision = result.allowed ? "allow" : "deny";
   const std::string place = file.LineOf(result.entry) > 0 ? file.Where(result.entry) + ": " : "";
-  arguments.json ? PrintJson(DumpJson({{"decision", decision},
-                                       {"reason", result.reason},
-                                       {"explanation", result.explanation},
-                                       {"line", LineOrNull(file, result.entry)}}))
-                 : Print(PrintableLines(
-                       fmt::format("{} {}\n{}{}\n", decision, result.reason, place, result.explanation)));
+  if (arguments.json) {
+    Json json = {{"decision", decision},
+                 {"reason", result.reason},
+                 {"explanation", result.explanation},
+                 {"line", LineOrNull(file, result.entry)}};
+    if (result.leak_bits) json["leakBits"] = *result.leak_bits;
+    PrintJson(DumpJson(json));
+  } else {
+    Print(PrintableLines(fmt::format("{} {}\n{}{}\n", decision, result.reason, place, result.explanation)));
+  }
   return result.allowed ? 0 : 1;
 }
 

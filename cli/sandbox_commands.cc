@@ -23,6 +23,7 @@ Table DescribeSandbox(const api::Sandbox& sandbox) {
                 {"provider", sandbox.provider},
                 {"start", sandbox.from_pool ? "warm" : "cold"},
                 {"labels", JoinLabels(sandbox.labels)},
+                {"leak budget", sandbox.leak ? api::Describe(*sandbox.leak) : ""},
                 {"created", sandbox.created_at},
                 {"expires", sandbox.ended_at.empty() ? sandbox.expires_at : ""},
                 {"ended", sandbox.ended_at},
@@ -81,7 +82,7 @@ Result<int> OnlyPort(const Target& target) {
 
 Result<int> Create(const Arguments& arguments) {
   TRY_ASSIGN(const Target target, FindTarget(arguments.sandbox));
-  api::Claim claim;
+  api::Claim claim{.links = arguments.links};
   TRY_ASSIGN(claim.env, ReadPairs("--env", arguments.env));
   TRY_ASSIGN(claim.labels, ReadPairs("--label", arguments.labels));
   TRY_ASSIGN(claim.secrets, ReadSecrets(arguments.secrets));
@@ -92,10 +93,8 @@ Result<int> Create(const Arguments& arguments) {
   TRY_ASSIGN(const http::Response answer,
              RunTransfer(target.client.http(), {.head = std::move(head), .body = body}));
   const std::string& text = answer.body;
-  if (answer.head.status != 201 &&
-      (claim.ttl || !claim.env.empty() || !claim.labels.empty() || !claim.secrets.empty())) {
-    Say("warning: the sandbox existed, so --env, --secret, --label and --ttl changed nothing");
-  }
+  if (answer.head.status != 201 && body != api::Encode({}))
+    Say("warning: the sandbox existed, so --env, --secret, --label, --link and --ttl changed nothing");
   return Show(arguments, target, text);
 }
 

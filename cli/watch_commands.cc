@@ -99,8 +99,9 @@ std::string UsedOf(uint64_t used, uint64_t limit) {
   return limit == 0 ? FormatBytes(used) : fmt::format("{} of {}", FormatBytes(used), FormatBytes(limit));
 }
 
-std::string FormatStats(const daemon::Stats& before, const daemon::Stats& now, Duration between) {
-  const Table totals = {
+std::string FormatStats(const daemon::Stats& before, const daemon::Stats& now, Duration between,
+                        const std::optional<api::Leak>& leak) {
+  Table totals = {
       {"cpu", fmt::format("{:.0f}% of {}%, throttled in {} periods",
                           CpuPercent(before.cpu_micros, now.cpu_micros, between),
                           now.cpu_limit_millicores / 10, now.cpu_throttled_periods)},
@@ -110,6 +111,7 @@ std::string FormatStats(const daemon::Stats& before, const daemon::Stats& now, D
       {"disk", UsedOf(now.disk_used_bytes, now.disk_total_bytes)},
       {"network", fmt::format("{} in, {} out", FormatBytes(now.network_received_bytes),
                               FormatBytes(now.network_sent_bytes))}};
+  if (leak) totals.push_back({"leak budget", api::Describe(*leak)});
   Table trees = {{"OWNER", "PID", "PROCESSES", "CPU", "MEMORY"}};
   for (const daemon::TreeUsage& tree : now.trees) {
     const auto earlier = std::find_if(before.trees.begin(), before.trees.end(),
@@ -163,16 +165,24 @@ Result<int> Events(const Arguments& arguments) {
 }
 
 Result<int> Top(const Arguments& arguments) {
-  TRY_ASSIGN(const Target target, FindTarget(arguments.sandbox));
-  TRY_ASSIGN(const DaemonClient daemon, target.client.Connect(target.name));
+  TRY_ASSIGN(Subject subject, Subject::Find(arguments));
+  TRY_ASSIGN(const DaemonClient daemon, subject.target.client.Connect(subject.target.name));
   do {
     TRY_ASSIGN(const daemon::Stats before, daemon.Stats());
     const WallTime began = WallNow();
     std::this_thread::sleep_for(arguments.follow ? 2 * kSampleTime : kSampleTime);
     TRY_ASSIGN(const daemon::Stats now, daemon.Stats());
-    const bool redraw = arguments.follow && isatty(STDOUT_FILENO);
-    arguments.json ? PrintJson(DumpJson(ToJson(now)))
-                   : Print((redraw ? "\x1b[H\x1b[2J" : "") + FormatStats(before, now, WallNow() - began));
+    const Duration between = WallNow() - began;
+    TRY(subject.Refresh());
+    const std::optional<api::Leak>& leak = subject.sandbox.leak;
+    if (arguments.json) {
+      Json json = ToJson(now);
+      if (leak) json["leak"] = ToJson(*leak);
+      PrintJson(DumpJson(json));
+    } else {
+      const bool redraw = arguments.follow && isatty(STDOUT_FILENO);
+      Print((redraw ? "\x1b[H\x1b[2J" : "") + FormatStats(before, now, between, leak));
+    }
   } while (arguments.follow);
   return 0;
 }

@@ -17,6 +17,12 @@ std::unique_ptr<http::Receiver> ReplyError(http::Responder& responder, const Err
   return ReplyText(responder, http::StatusFor(error.kind), error.message);
 }
 
+http::Headers StandingOf(const Proxy& proxy) {
+  return {{kPolicyVersionHeader, std::to_string(proxy.policy_version())},
+          {kPolicyLevelHeader, std::to_string(kPolicyLevel)},
+          {kLeakBitsHeader, std::to_string(proxy.leak_bits())}};
+}
+
 http::Server::Options ServerOptions(Loop& loop, Proxy& proxy, bool tls, Throttle* throttle) {
   const auto wrap = [&loop, &proxy, tls,
                      throttle](std::unique_ptr<Socket> socket) -> std::unique_ptr<Stream> {
@@ -53,7 +59,8 @@ std::unique_ptr<http::Receiver> Admin::OnRequest(http::RequestHead&& head, http:
     return ReplyText(responder, 401, "this listener needs the control plane's token for this sandbox");
   }
   const std::string route = fmt::format("{} {}", head.method, head.path());
-  if (route == "GET /healthz") return ReplyText(responder, 200, "ok");
+  if (route == "GET /healthz")
+    return http::Reply(responder, 200, "text/plain; charset=utf-8", "ok\n", StandingOf(proxy_));
   if (route == "GET /metrics")
     return http::Reply(responder, 200, kMetricsContentType, proxy_.RenderMetrics());
   if (control_ != nullptr && route == "PUT /v1/policy") {
@@ -66,8 +73,7 @@ std::unique_ptr<http::Receiver> Admin::OnRequest(http::RequestHead&& head, http:
     if (!offset) return ReplyText(responder, 400, "offset must be a number of bytes");
     const Result<std::string> lines = audit_.Drain(*offset);
     if (!lines) return ReplyError(responder, lines.error());
-    return http::Reply(responder, 200, "application/jsonl", *lines,
-                       {{kPolicyVersionHeader, std::to_string(proxy_.policy_version())}});
+    return http::Reply(responder, 200, "application/jsonl", *lines, StandingOf(proxy_));
   }
   if (control_ != nullptr && route == "POST /v1/close") {
     proxy_.Close(AuditLog::Ending::kSandboxEnded);

@@ -31,6 +31,14 @@ inline constexpr double kCpuBurstSeconds = 1;
 inline constexpr double kRefusalsPerSecond = 200;
 inline constexpr double kRefusalBurst = 5000;
 
+// Under a leak budget. Responses teach fewer texts than the table holds, so that a policy's links still fit.
+inline constexpr size_t kMaxKnownTexts = 1 << 18;
+inline constexpr size_t kMaxLearnedTexts = 256'000;
+inline constexpr size_t kMaxScannedBytes = 32 << 20;  // Of one response, once it is decoded.
+inline constexpr size_t kMaxLinkBytesPerResponse = 64 << 20;
+inline constexpr size_t kMaxNamedHosts = 400'000;  // In all of a sandbox's policies together.
+inline constexpr std::chrono::seconds kChargedReadTime{120};
+
 inline constexpr size_t kCachedNames = 16384;
 inline constexpr size_t kCachedLeaves = 512;
 inline constexpr size_t kCachedSeals = 256;

@@ -11,6 +11,11 @@ namespace nimbus::egress {
 Result<FilePolicy> FilePolicy::Load(const std::string& policy_path, const std::string& seals_path) {
   FilePolicy loaded;
   TRY_ASSIGN(loaded.policy, LoadPolicy(policy_path));
+  if (seals_path.empty() && !loaded.policy.require_credential.empty()) {
+    return Fail(Error::kInvalid,
+                "cannot load {}: egress.requireCredential needs --seals, which lists the sandbox's own seals",
+                policy_path);
+  }
   if (seals_path.empty()) return loaded;
   const auto read_seals = [](const Json& document) { return ReadJson(document, ReadCurrentSeals); };
   TRY_ASSIGN(loaded.seals,

@@ -41,7 +41,9 @@ std::string DescribePolicy(const Policy& policy, const CurrentSeals& seals) {
 
 Proxy::Proxy(Loop& loop, State& state, AuditLog& audit, Unsealer& unsealer, Dialer& dialer,
              const Cidr& synthetic_range, Sockets sockets)
-    : context_{loop, audit, unsealer, dialer}, interceptor_(state.authority), names_(synthetic_range) {
+    : context_{loop, audit, unsealer, dialer, LeakAccount(state)},
+      interceptor_(state.authority),
+      names_(synthetic_range) {
   if (sockets.proxy)
     proxy_listener_.emplace(loop, std::move(sockets.proxy), [this](Fd fd) { AddSession(std::move(fd), {}); });
   if (sockets.transparent) {
@@ -120,6 +122,7 @@ Result<> Proxy::Enforce(uint64_t version, Policy policy, const CurrentSeals& sea
   TRY(context_.unsealer.SetCurrent(seals));
   policy_version_ = version;
   context_.audit.RecordPolicy(version, DescribePolicy(policy, seals));
+  context_.leak.Adopt(policy);
   context_.dialer.Deny(policy.denied_hosts);
   context_.policy = std::move(policy);
   for (Flow* flow : context_.flows) flow->JudgeAgain();
@@ -136,7 +139,8 @@ void Proxy::Close(AuditLog::Ending ending) {
 
 std::string Proxy::RenderMetrics() {
   return context_.metrics.Render({sessions_.size(), context_.pool.connection_count(), context_.flows.size(),
-                                  policy_version_, context_.audit.available()});
+                                  policy_version_, context_.audit.available(), context_.leak.budget_bits(),
+                                  context_.leak.spent_bits(), context_.leak.known().size()});
 }
 
 }  // namespace nimbus::egress

@@ -29,6 +29,7 @@ class Proxy {
   // When this returns, whatever the new policy forbids has been cut off. On failure the old one stays.
   Result<> Enforce(uint64_t version, Policy policy, const CurrentSeals& seals);
   uint64_t policy_version() const { return policy_version_; }
+  uint64_t leak_bits() const { return context_.leak.spent_bits(); }
 
   // Stops all traffic, and closes the audit log.
   void Close(AuditLog::Ending ending);

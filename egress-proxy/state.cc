@@ -7,11 +7,13 @@
 #include "proto/policy/seal.h"
 
 // The file `keys` is a line that names its format, a line with the seed in hex, and the CA as PEM.
+// Format 2 differs from 1 only in saying that the folder has had a leak counter.
 
 namespace nimbus::egress {
 namespace {
 
 constexpr std::string_view kFormatLine = "nimbus egress-proxy keys 1";
+constexpr std::string_view kFormatLineWithCounter = "nimbus egress-proxy keys 2";
 constexpr size_t kSeedBytes = 32;
 
 Result<> ReadKeys(const std::string& path, State& state) {
@@ -19,19 +21,24 @@ Result<> ReadKeys(const std::string& path, State& state) {
   const auto [format, rest] = Cut(text, '\n');
   const auto [seed, pem] = Cut(rest, '\n');
   state.seed = Secret(DecodeHex(seed).value_or(""));
-  if (format != kFormatLine || state.seed.Reveal().size() != kSeedBytes) {
+  state.has_leak_counter = format == kFormatLineWithCounter;
+  if ((format != kFormatLine && !state.has_leak_counter) || state.seed.Reveal().size() != kSeedBytes) {
     return Fail(Error::kInvalid, "cannot load {}: it is damaged, or from a newer version", path);
   }
   TRY_ASSIGN(state.authority, Within("cannot load " + path, Authority::Load(Secret(pem))));
   return {};
 }
 
-Result<> MakeKeys(const std::string& path, State& state, Survives survives) {
+Result<> WriteKeys(const State& state, std::string_view format, Survives survives) {
+  const Secret text(
+      fmt::format("{}\n{}\n{}", format, EncodeHex(state.seed.Reveal()), state.authority.Save().Reveal()));
+  return WriteFile(state.PathOf("keys"), text.Reveal(), 0600, survives);
+}
+
+Result<> MakeKeys(State& state, Survives survives) {
   state.seed = Secret(RandomBytes(kSeedBytes));
   TRY_ASSIGN(state.authority, Authority::Create(WallNow()));
-  const Secret text(fmt::format("{}\n{}\n{}", kFormatLine, EncodeHex(state.seed.Reveal()),
-                                state.authority.Save().Reveal()));
-  return WriteFile(path, text.Reveal(), 0600, survives);
+  return WriteKeys(state, kFormatLine, survives);
 }
 
 }  // namespace
@@ -44,7 +51,7 @@ Result<State> State::Open(const std::string& dir, Survives survives) {
     return Fail(Error::kConflict, "cannot use {}: another egress-proxy is running on it", dir);
   }
   const std::string keys = state.PathOf("keys");
-  TRY(Exists(keys) ? ReadKeys(keys, state) : MakeKeys(keys, state, survives));
+  TRY(Exists(keys) ? ReadKeys(keys, state) : MakeKeys(state, survives));
   for (const auto& [name, text] :
        {std::pair("ca.pem", state.authority.CertificatePem()),
         std::pair("seal.pub", EncodeHex(SealKey(state.seed).public_key()) + "\n"),
@@ -54,6 +61,12 @@ Result<State> State::Open(const std::string& dir, Survives survives) {
       TRY(WriteFile(state.PathOf(name), text, 0644));
   }
   return state;
+}
+
+Result<> State::NoteLeakCounter() {
+  TRY(WriteKeys(*this, kFormatLineWithCounter, Survives::kPowerLoss));
+  has_leak_counter = true;
+  return {};
 }
 
 }  // namespace nimbus::egress

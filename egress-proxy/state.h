@@ -14,10 +14,14 @@ struct State {
 
   std::string PathOf(std::string_view name) const { return fmt::format("{}/{}", dir, name); }
 
+  // From now on, a leak counter that is missing has been lost.
+  Result<> NoteLeakCounter();
+
   std::string dir;
   Fd lock;
   Secret seed;  // Of the seal key and the audit key.
   Authority authority;
+  bool has_leak_counter = false;
 };
 
 }  // namespace nimbus::egress

@@ -1,6 +1,6 @@
 nimbus_library(proto_reader SOURCES reader/reader.cc reader/units.cc USES common_json)
 nimbus_library(proto_workload SOURCES namespace/workload.cc USES proto_reader)
-nimbus_library(proto_host SOURCES policy/host.cc USES common_base PACKAGES libidn2 libpsl)
+nimbus_library(proto_host SOURCES policy/host.cc policy/url.cc USES common_base PACKAGES libidn2 libpsl)
 nimbus_library(proto_policy SOURCES policy/policy.cc policy/seal.cc USES proto_host proto_reader common_http_message)
 nimbus_library(proto_namespace
   SOURCES reader/document.cc reader/yaml.cc namespace/namespace.cc USES proto_policy proto_workload PACKAGES yaml-cpp)
@@ -14,7 +14,8 @@ nimbus_library(proto_daemon
 nimbus_library(proto_json_text SOURCES reader/json_text.cc USES proto_reader)
 nimbus_library(proto_api SOURCES api/api.cc USES proto_policy proto_workload)
 
-nimbus_test(proto_test SOURCES policy/host_test.cc namespace/namespace_test.cc USES proto_namespace common_testing)
+nimbus_test(proto_test
+  SOURCES policy/host_test.cc policy/url_test.cc namespace/namespace_test.cc USES proto_namespace common_testing)
 nimbus_test(proto_daemon_test SOURCES daemon/daemon_test.cc USES proto_daemon)
 nimbus_test(proto_audit_test SOURCES audit/record_test.cc USES proto_audit common_json)
 target_compile_definitions(proto_audit_test PRIVATE NIMBUS_AUDIT_SCHEMA="${CMAKE_CURRENT_SOURCE_DIR}/audit.schema.json")

@@ -227,6 +227,11 @@ paths:
                 secrets: {type: object, additionalProperties: {$ref: "#/components/schemas/Secret"}}
                 labels: {$ref: "#/components/schemas/Labels"}
                 ttl: {type: string, examples: [90s, 1h30m]}
+                links:
+                  type: array
+                  items: {type: string, examples: ["https://docs.example.com/start"]}
+                  maxItems: 1000
+                  description: URLs that cost little of the policy's leakBudget
       responses:
         "200": {$ref: "#/components/responses/Sandbox", description: It was there}
         "201": {$ref: "#/components/responses/Sandbox", description: It is new}
@@ -512,6 +517,12 @@ components:
             properties: {port: {type: integer}, previewUrl: {type: string}}
         labels: {$ref: "#/components/schemas/Labels"}
         policyVersion: {type: integer, description: The latest that the proxy has confirmed}
+        leak:
+          type: object
+          description: Present if its policy has a leakBudget
+          additionalProperties: false
+          required: [budgetBytes, spentBytes]
+          properties: {budgetBytes: {type: integer}, spentBytes: {type: integer}}
         createdAt: {type: string, format: date-time}
         expiresAt: {type: string, format: date-time}
         endedAt: {type: string, format: date-time}

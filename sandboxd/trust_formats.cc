@@ -59,8 +59,10 @@ std::string JavaTrustStore(std::string_view pem) {
   return store + DecodeHex(SHA1Data(Bytes(digested), digested.size(), hex)).value();
 }
 
+// At each start it would ask its maker for the time, with a nonce that costs 182 bytes of a leak budget.
 std::string ChromiumPolicy(std::string_view pem) {
-  return DumpJson({{"CACertificates", CertificatesInBase64(pem)}});
+  return DumpJson(
+      {{"CACertificates", CertificatesInBase64(pem)}, {"BrowserNetworkTimeQueriesEnabled", false}});
 }
 
 }  // namespace nimbus::sandboxd

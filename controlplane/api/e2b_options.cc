@@ -92,6 +92,7 @@ Result<Policy> Narrow(Policy policy, const Network& network) {
   if (network.deny_all) {
     policy.allowed_hosts = network.allowed;
     policy.reads = false;
+    policy.read_hosts = {};
     policy.rules.clear();
     policy.grants.clear();
   }

@@ -36,6 +36,16 @@ TEST(Narrow, DoesNotOpenAPortToOtherProtocols) {
   EXPECT_FALSE(Narrow(policy, network));
 }
 
+TEST(Narrow, WithNoInternetAccessNoReadHostIsLeft) {
+  Policy policy;
+  policy.read_hosts.Add(HostPattern::Parse("a.test").value());
+  const auto reads = [&](bool deny_all) {
+    return egress::CheckRequest(Narrow(policy, {deny_all}).value(), "GET", "https://a.test", false)->allowed;
+  };
+  EXPECT_TRUE(reads(false));
+  EXPECT_FALSE(reads(true));
+}
+
 TEST(Narrow, NeverPermitsWhatThePolicyRefuses) {
   std::mt19937 random(1);
   const auto some_hosts = [&] {

@@ -63,6 +63,8 @@ Result<> AddStore(Plane& plane, Snapshot& snapshot) {
                    {{"state", std::string(api::Name(state))}}, counts.claimed[state]);
   }
   snapshot.Gauge("nimbus_policies_behind", "Sandboxes whose proxy lacks a stored change", {}, counts.behind);
+  snapshot.Gauge("nimbus_leak_spent_bytes", "What the reads of all live sandboxes have been charged", {},
+                 static_cast<double>(counts.leak_bits) / 8);
   TRY_ASSIGN(const std::vector<PoolRecord> pools, plane.store.ListPools(WallNow()));
   for (const PoolRecord& pool : pools) {
     TRY_ASSIGN(const WarmPool spec, plane.namespaces.PoolOf(pool.revision_id));

@@ -26,6 +26,7 @@ Result<Json> Describe(const ApiCall& call, const SandboxRecord& record) {
       .ended_at = record.ended_at ? FormatTime(*record.ended_at) : "",
       .termination_reason = record.termination.reason,
       .termination_message = record.termination.message};
+  TRY_ASSIGN(sandbox.leak, call.plane.enforcer.GetLeak(record));
   for (const ServiceSpec& service : revision->spec.workload.services) {
     api::Service& entry = sandbox.services[service.name];
     entry.port = service.port;
@@ -69,7 +70,8 @@ Result<Reply> GetOrCreate(const ApiCall& call) {
 }
 
 Result<Reply> Get(const ApiCall& call) {
-  TRY_ASSIGN(const SandboxRecord record, call.FindSandbox());
+  TRY_ASSIGN(SandboxRecord record, call.FindSandbox());
+  TRY(call.plane.enforcer.RefreshLeak(record));
   return Show(call, 200, record);
 }
 

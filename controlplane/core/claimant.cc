@@ -18,6 +18,7 @@ std::string DescribeOwnValues(const api::Claim& claim, const std::optional<Polic
   std::vector<std::string> parts;
   if (policy) parts.emplace_back("policy");
   for (const auto& [name, secret] : claim.secrets) parts.push_back("secret " + name);
+  if (!claim.links.empty()) parts.emplace_back("links");
   return parts.empty() ? "" : "with its own " + Join(parts, ", ");
 }
 

@@ -20,7 +20,20 @@ Result<Policy> PolicyOf(const WantedPolicy& wanted, const Revision& revision) {
 
 }  // namespace
 
+// Every later revocation would be pushed together with a policy that the proxy refuses.
+Result<> Enforcer::CheckLevel(const SandboxRecord& record, const Policy& policy) {
+  if (LevelOf(policy) == 1) return {};
+  TRY_ASSIGN(const ProxyClient::Standing standing,
+             Within("the policy is not stored", links_.To(record)->proxy->AskStanding()));
+  if (LevelOf(policy) <= standing.policy_level) return {};
+  return Fail(Error::kConflict,
+              "the proxy of {}/{} is of an earlier release, which lacks readHosts, leakBudget, links, "
+              "requireCredential and routes; leave them out, or use a new sandbox",
+              record.name_space, record.key);
+}
+
 Result<> Enforcer::SetPolicy(const SandboxRecord& record, const Policy& policy, const Actor& by) {
+  TRY(CheckLevel(record, policy));
   TRY(store_.PutPolicy(record.id, EncodePolicy(policy), by));
   TRY(Within("the policy is stored but not yet in force; the server keeps trying", Push(record)));
   return {};
@@ -70,10 +83,31 @@ Result<Policy> Enforcer::GetPolicy(const SandboxRecord& record) {
   return PolicyOf(wanted, *revision);
 }
 
+Result<std::optional<api::Leak>> Enforcer::GetLeak(const SandboxRecord& record) {
+  TRY_ASSIGN(const Namespaces::Shared revision, namespaces_.Get(record.revision_id));
+  std::optional<uint64_t> budget = revision->spec.policy.leak_budget;
+  if (record.has_own_policy) {
+    TRY_ASSIGN(const Policy own, GetPolicy(record));
+    budget = own.leak_budget;
+  }
+  if (!budget) return std::nullopt;
+  return api::Leak{*budget, static_cast<uint64_t>(record.leak_bits + 7) / 8};
+}
+
+Result<> Enforcer::RefreshLeak(SandboxRecord& record) {
+  TRY_ASSIGN(const std::optional<api::Leak> leak, GetLeak(record));
+  if (!leak || record.state != api::State::kRunning) return {};
+  const Result<ProxyClient::Standing> standing = links_.To(record)->proxy->AskStanding();
+  if (!standing || standing->leak_bits <= record.leak_bits) return {};
+  record.leak_bits = standing->leak_bits;
+  std::ignore = store_.RaiseLeakBits(record.id, record.leak_bits);
+  return {};
+}
+
 Result<WorkloadValues> Enforcer::Push(const SandboxRecord& record) {
   TRY_ASSIGN(const WantedPolicy wanted, store_.GetWantedPolicy(record.id));
   TRY_ASSIGN(const Namespaces::Shared revision, namespaces_.Get(record.revision_id));
-  TRY_ASSIGN(const Policy policy, PolicyOf(wanted, *revision));
+  TRY_ASSIGN(Policy policy, PolicyOf(wanted, *revision));
   Secrets shared;
   for (const auto& [name, ciphertext] : wanted.shared) {
     TRY_ASSIGN(shared[name], keys_.Decrypt(ciphertext, NamespaceOwner(record.name_space) + name));
@@ -89,6 +123,8 @@ Result<WorkloadValues> Enforcer::Push(const SandboxRecord& record) {
   for (const auto& [name, seal] : values.claimed) {
     if (seal) current[name] = seal;
   }
+  // Without a budget they change nothing, and the proxy may be one that would refuse them.
+  if (policy.leak_budget) policy.links.insert(policy.links.end(), claim.links.begin(), claim.links.end());
   const Result<> enforced = link->proxy->Enforce(wanted.version, policy, current);
   if (!enforced && enforced.error().kind != Error::kConflict) return Failure(enforced.error());
   if (!enforced) {
@@ -120,8 +156,9 @@ Result<std::string> Enforcer::EncryptClaim(const Namespace& spec, const std::str
                 name);
   }
   for (const auto& [name, secret] : claim.secrets) TRY(CheckDeclared(spec, name));
-  if (claim.env.empty() && claim.secrets.empty()) return "";
-  return keys_.Encrypt(Secret(api::Encode({claim.env, claim.secrets})), ClaimOwner(spec.name, key));
+  if (claim.env.empty() && claim.secrets.empty() && claim.links.empty()) return "";
+  const api::Claim kept{.env = claim.env, .secrets = claim.secrets, .links = claim.links};
+  return keys_.Encrypt(Secret(api::Encode(kept)), ClaimOwner(spec.name, key));
 }
 
 bool Enforcer::HaveSameValues(const KeyClaim& first, const KeyClaim& second) const {

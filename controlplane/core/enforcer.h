@@ -31,6 +31,11 @@ class Enforcer {
   // The policy that the sandbox should have.
   Result<Policy> GetPolicy(const SandboxRecord& record);
 
+  // Nothing unless that policy has a leakBudget.
+  Result<std::optional<api::Leak>> GetLeak(const SandboxRecord& record);
+  // Brings the record's `leak_bits` up to date, if it has a budget and its proxy answers.
+  Result<> RefreshLeak(SandboxRecord& record);
+
   // Pushes the current version to a sandbox that has a placement and lacks it, and gives its variables'
   // values.
   Result<WorkloadValues> Push(const SandboxRecord& record);
@@ -38,12 +43,13 @@ class Enforcer {
   // Pushes again unless `in_force`, which the proxy has just reported, is the version that it should have.
   Result<> Reconcile(SandboxRecord record, int64_t in_force);
 
-  // A claim's variables and secrets, for the store. Refuses those that do not fit `spec`.
+  // A claim's variables, secrets and links, for the store. Refuses those that do not fit `spec`.
   Result<std::string> EncryptClaim(const Namespace& spec, const std::string& key,
                                    const api::Claim& claim) const;
   bool HaveSameValues(const KeyClaim& first, const KeyClaim& second) const;
 
  private:
+  Result<> CheckLevel(const SandboxRecord& record, const Policy& policy);
   Result<api::Claim> DecryptClaim(const std::string& name_space, const WantedPolicy& wanted) const;
 
   Runtime& runtime_;

@@ -94,7 +94,10 @@ Result<Recorder::Drain> Recorder::DrainAudit(const std::string& sandbox, const P
     TRY_ASSIGN(const JournalPosition position, store_.Position(AuditJournal(sandbox)));
     ProxyClient::Drained drained{position.cursor};
     Result<> taken = proxy.DrainAudit(drained, keep);
-    drain.policy_version = drained.policy_version;
+    drain.policy_version = drained.standing.policy_version;
+    const int64_t leak_bits = drained.standing.leak_bits;
+    if (leak_bits > 0 && (drain.found_records || last))
+      std::ignore = store_.RaiseLeakBits(sandbox, leak_bits);
     return taken;
   });
   if (!outcome && outcome.error().kind != Error::kExhausted) return Failure(outcome.error());

@@ -12,9 +12,18 @@ namespace {
 
 // Longer than the longest pause before a proxy's restart.
 constexpr Duration kProxyTimeout = std::chrono::seconds(10);
+constexpr Duration kStandingTimeout = std::chrono::seconds(2);
 constexpr size_t kMaxProxyAnswerBytes = 2 << 20;
 // More than a full spool, so that one drain empties a closed proxy and still ends beside a busy one.
 constexpr int kMaxAuditBatches = 128;
+
+ProxyClient::Standing ReadStanding(const http::Headers& headers) {
+  const auto number = [&](std::string_view name) {
+    return ParseInteger<int64_t>(headers.Get(name).value_or(""));
+  };
+  return {number(kPolicyVersionHeader), static_cast<int>(number(kPolicyLevelHeader).value_or(1)),
+          number(kLeakBitsHeader).value_or(0)};
+}
 
 }  // namespace
 
@@ -29,15 +38,15 @@ Result<ProxyClient::Access> ProxyClient::MakeAccess() const {
   return Access{http::Client(std::move(endpoint)), "Bearer " + MakeAdminToken(sandbox_, control_key_)};
 }
 
-Result<http::Response> ProxyClient::Send(std::string method, std::string target,
-                                         std::string_view body) const {
+Result<http::Response> ProxyClient::Send(std::string method, std::string target, std::string_view body,
+                                         std::optional<Duration> timeout) const {
   std::call_once(first_call_, [this] { access_ = MakeAccess(); });
   if (!access_) return Failure(access_.error());
   http::RequestHead head{.method = std::move(method), .target = std::move(target)};
   head.headers.Add("Authorization", access_->authorization);
   Result<http::Response> response = access_->http.Send({.head = std::move(head),
                                                         .body = body,
-                                                        .timeout = kProxyTimeout,
+                                                        .timeout = timeout.value_or(kProxyTimeout),
                                                         .max_kept_bytes = kMaxProxyAnswerBytes});
   if (!response) return Fail(Error::kUnavailable, "cannot reach egress-proxy: {}", response.error().message);
   const int status = response->head.status;
@@ -62,11 +71,15 @@ Result<int64_t> ProxyClient::PolicyVersion() const {
   return Fail(Error::kInternal, "egress-proxy does not tell its policy version");
 }
 
+Result<ProxyClient::Standing> ProxyClient::AskStanding() const {
+  TRY_ASSIGN(const http::Response answer, Send("GET", "/healthz", "", kStandingTimeout));
+  return ReadStanding(answer.head.headers);
+}
+
 Result<> ProxyClient::DrainAudit(Drained& drained, const AuditSink& sink) const {
   for (int batch = 0; batch < kMaxAuditBatches; ++batch) {
     TRY_ASSIGN(const http::Response answer, Send("GET", fmt::format("/v1/audit?offset={}", drained.offset)));
-    drained.policy_version =
-        ParseInteger<int64_t>(answer.head.headers.Get(kPolicyVersionHeader).value_or(""));
+    drained.standing = ReadStanding(answer.head.headers);
     if (answer.body.empty()) break;
     TRY(sink(drained.offset, answer.body));
     drained.offset += answer.body.size();

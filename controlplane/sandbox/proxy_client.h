@@ -16,9 +16,16 @@ class ProxyClient {
   // Takes the whole JSON lines that begin at byte `offset` of the audit log.
   using AuditSink = std::function<Result<>(uint64_t offset, const std::string& lines)>;
 
+  // What a proxy says of itself. The defaults are for one of release 0.1, which says nothing.
+  struct Standing {
+    std::optional<int64_t> policy_version;  // The one in force.
+    int policy_level = 1;
+    int64_t leak_bits = 0;
+  };
+
   struct Drained {
     uint64_t offset = 0;
-    std::optional<int64_t> policy_version;  // The one in force, if the proxy has told it along the way.
+    Standing standing;
   };
 
   // `control_key` must outlive this.
@@ -30,6 +37,9 @@ class ProxyClient {
 
   // The one in force, or zero.
   virtual Result<int64_t> PolicyVersion() const;
+
+  // Waits only briefly, since a caller of the API may be waiting for it.
+  Result<Standing> AskStanding() const;
 
   // Hands over the records from `drained.offset` on, and moves that. The proxy forgets what `sink` has taken.
   virtual Result<> DrainAudit(Drained& drained, const AuditSink& sink) const;
@@ -48,7 +58,8 @@ class ProxyClient {
   };
 
   Result<Access> MakeAccess() const;
-  Result<http::Response> Send(std::string method, std::string target, std::string_view body = "") const;
+  Result<http::Response> Send(std::string method, std::string target, std::string_view body = "",
+                              std::optional<Duration> timeout = {}) const;
 
   std::string sandbox_;
   Placement placement_;

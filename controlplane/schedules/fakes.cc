@@ -249,12 +249,12 @@ class FakeProxy final : public ProxyClient {
   Result<int64_t> PolicyVersion() const override {
     Drained drained;
     TRY(DrainAudit(drained, {}));
-    return *drained.policy_version;
+    return *drained.standing.policy_version;
   }
 
   Result<> DrainAudit(Drained& drained, const AuditSink& /*sink*/) const override {
     return Call([&](FakeSandbox& sandbox) {
-      drained.policy_version = sandbox.policy_version;
+      drained.standing.policy_version = sandbox.policy_version;
       return Result<>();
     });
   }

@@ -97,6 +97,8 @@ struct SandboxRecord {
   int64_t policy_version = 1;
   int64_t enforced_version = 0;
   int64_t token_rotations = 0;
+  bool has_own_policy = false;  // In place of its revision's.
+  int64_t leak_bits = 0;        // What its reads have been charged, as its proxy last said.
 
   bool warm() const { return key.empty(); }
   bool ending() const { return state == api::State::kTerminating || state == api::State::kTerminated; }
@@ -155,6 +157,7 @@ struct SandboxFilter {
 struct SandboxCounts {
   std::map<api::State, int64_t> claimed;
   int64_t behind = 0;  // Serving, with a proxy that lacks a stored change.
+  int64_t leak_bits = 0;
 };
 
 // What a sandbox's proxy should be enforcing, as of one moment.

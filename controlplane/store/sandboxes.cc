@@ -69,7 +69,9 @@ Result<SandboxRecord> sql::ToSandbox(Row& row) {
                        .successor = std::move(row[column::kSuccessor].bytes),
                        .policy_version = row[column::kPolicyVersion].number,
                        .enforced_version = row[column::kEnforcedVersion].number,
-                       .token_rotations = row[column::kTokenRotations].number};
+                       .token_rotations = row[column::kTokenRotations].number,
+                       .has_own_policy = row[column::kHasOwnPolicy].number != 0,
+                       .leak_bits = row[column::kLeakBits].number};
   TRY_ASSIGN(record.labels, ReadJsonText(row[column::kLabels].bytes, api::ReadLabels));
   if (!row[column::kIdleTimeout].null) record.idle_timeout = Duration(row[column::kIdleTimeout].number);
   TRY_ASSIGN(record.state, api::ParseState(row[column::kState].bytes));
@@ -126,14 +128,16 @@ Result<std::vector<SandboxRecord>> Store::ListSandboxes(const SandboxFilter& fil
 }
 
 Result<SandboxCounts> Store::CountSandboxes() {
-  TRY_ASSIGN(const Rows rows,
-             db_->Query("SELECT state, count(key), count(*) FILTER (WHERE enforced_version < policy_version)"
-                        " FROM sandboxes WHERE ended_at IS NULL GROUP BY state",
-                        {}));
+  TRY_ASSIGN(
+      const Rows rows,
+      db_->Query("SELECT state, count(key), count(*) FILTER (WHERE enforced_version < policy_version),"
+                 " CAST(sum(leak_bits) AS BIGINT) FROM sandboxes WHERE ended_at IS NULL GROUP BY state",
+                 {}));
   SandboxCounts counts;
   for (const sql::Row& row : rows) {
     TRY_ASSIGN(const api::State state, api::ParseState(row[0].bytes));
     counts.claimed[state] = row[1].number;
+    counts.leak_bits += row[3].number;
     if (SandboxRecord{.state = state}.serving()) counts.behind += row[2].number;
   }
   return counts;
@@ -221,6 +225,13 @@ Result<> Store::PutPolicy(const std::string& id, const std::string& policy, cons
     if (rows.empty()) return NoSandbox(id);
     return sql::LogChange(session, {by, "policy.set", rows[0][0].bytes, rows[0][1].bytes,
                                     fmt::format("policy version {}", rows[0][2].number), id, 0, policy});
+  });
+}
+
+Result<> Store::RaiseLeakBits(const std::string& id, int64_t bits) {
+  return db_->TransactIfRoom(Survives::kCrash, [&](Session& session) -> Result<> {
+    TRY(session.Query("UPDATE sandboxes SET leak_bits = $2 WHERE id = $1 AND leak_bits < $2", {id, bits}));
+    return {};
   });
 }
 

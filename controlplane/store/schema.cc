@@ -123,6 +123,9 @@ ALTER TABLE sandboxes ADD COLUMN lease_owner TEXT NOT NULL DEFAULT '';
 ALTER TABLE sandboxes ADD COLUMN lease_epoch BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE sandboxes ADD COLUMN removal_error TEXT NOT NULL DEFAULT '';
 ALTER TABLE sandboxes ADD COLUMN successor TEXT NOT NULL DEFAULT '';
+)",
+                                    R"(
+ALTER TABLE sandboxes ADD COLUMN leak_bits BIGINT NOT NULL DEFAULT 0;
 )"};
 
 }  // namespace

@@ -114,6 +114,7 @@ class Store {
   // Raises it above `version` if it is below that. Tells whether it did.
   Result<bool> OvertakePolicyVersion(const std::string& id, int64_t version);
   Result<WantedPolicy> GetWantedPolicy(const std::string& id);
+  Result<> RaiseLeakBits(const std::string& id, int64_t bits);
 
   Result<> RotateTokens(const std::string& id, const Actor& by);
   // How often each of these sandboxes has had its tokens rotated. Those that never have are left out.

@@ -4,7 +4,9 @@
 
 #include "common/base/text.h"
 #include "egress-proxy/judge/address_guard.h"
+#include "egress-proxy/judge/charge.h"
 #include "egress-proxy/judge/judge.h"
+#include "egress-proxy/judge/own_credentials.h"
 
 namespace nimbus::egress {
 namespace {
@@ -19,6 +21,10 @@ std::string EntryBehind(const Decision& decision) {
       return fmt::format("egress.rules[{}]", decision.index);
     case Reason::kGrant:
       return fmt::format("egress.grants[{}]", decision.index);
+    case Reason::kReadHost:
+      return fmt::format("egress.readHosts[{}]", decision.index);
+    case Reason::kForeignCredential:
+      return fmt::format("egress.requireCredential[{}]", decision.index);
     case Reason::kRead:
     case Reason::kReadsDisabled:
       return "egress.reads";
@@ -31,7 +37,27 @@ std::string EntryBehind(const Decision& decision) {
   }
 }
 
+CheckResult CheckCharge(const Policy& policy, const http::RequestHead& head, const Destination& destination) {
+  const KnownTexts known = KnownFromStart(policy);
+  const uint64_t bits = Charge(Reduce(head, destination, {}).description, known);
+  const uint64_t budget = policy.leak_budget.value_or(0);
+  if (bits > 8 * budget) {
+    const Refusal refusal = RefuseLeak(policy, bits, 8 * budget, ChargeForKnownUrl(known));
+    return {false, std::string(NameOf(refusal.reason)), refusal.text, "egress.leakBudget", bits};
+  }
+  return {true, std::string(NameOf(Reason::kRead)),
+          fmt::format("It is a read, and costs a new sandbox {} of the {} bytes of egress.leakBudget.",
+                      static_cast<double>(bits) / 8, budget),
+          "egress.leakBudget", bits};
+}
+
 }  // namespace
+
+KnownTexts KnownFromStart(const Policy& policy) {
+  KnownTexts known;
+  for (const std::string& link : policy.links) known.Add(link);
+  return known;
+}
 
 Result<CheckResult> CheckRequest(const Policy& policy, std::string_view method, std::string_view url,
                                  bool has_body) {
@@ -61,16 +87,31 @@ Result<CheckResult> CheckRequest(const Policy& policy, std::string_view method, 
   if (head.target.ends_with("/git-upload-pack")) {
     head.headers.Add("Content-Type", "application/x-git-upload-pack-request");
   }
-  const RequestFacts facts =
-      FactsOf(host, parts->port.value_or(scheme == "https" || scheme == "wss" ? 443 : 80), head);
+  const bool tls = scheme == "https" || scheme == "wss";
+  const RequestFacts facts = FactsOf(host, parts->port.value_or(tls ? 443 : 80), head);
   const Decision decision = Judge(policy, facts);
   const bool local = ("." + host.text()).ends_with(".localhost");
   if (decision.permitted() && (local || (host.address() && !IsPublic(*host.address())))) {
     const Refusal refusal = RefusePrivate(host);
     return CheckResult{false, std::string(NameOf(refusal.reason)), refusal.text};
   }
-  return CheckResult{decision.permitted(), std::string(NameOf(decision.reason)),
+  CheckResult result{decision.permitted(), std::string(NameOf(decision.reason)),
                      Explain(policy, facts, decision), EntryBehind(decision)};
+  if (decision.reason == Reason::kRead && policy.leak_budget)
+    result = CheckCharge(policy, head, {host, facts.port, tls});
+  const std::optional<size_t> required = policy.require_credential.Find(host, facts.port);
+  if (!result.allowed || !required) return result;
+
+  // No seal is swapped over plain HTTP. A parameter with a value is taken for a stranger's.
+  const bool needs_own = NeedsOwnCredential(facts, decision.reason);
+  if (const auto refusal = JudgeCredentials(head, {}, {}, needs_own && !tls)) {
+    return CheckResult{false, std::string(NameOf(refusal->reason)), refusal->text,
+                       EntryBehind({refusal->reason, *required})};
+  }
+  result.explanation +=
+      fmt::format(" By egress.requireCredential[{}], it {} carry the sandbox's own credential, and no other.",
+                  *required, needs_own ? "must" : "may");
+  return result;
 }
 
 }  // namespace nimbus::egress

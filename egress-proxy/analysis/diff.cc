@@ -4,13 +4,14 @@
 #include <array>
 #include <set>
 
+#include "common/base/bytes.h"
 #include "common/base/text.h"
 #include "egress-proxy/judge/judge.h"
 
 namespace nimbus::egress {
 namespace {
 
-// The first rule for each method and path, the path without a last slash.
+// The first rule for each method and route.
 using RuleIndex = std::map<std::pair<std::string, std::string>, size_t>;
 
 // The hosts and ports that no more specific pattern names.
@@ -19,7 +20,8 @@ struct Place {
   HostName host;  // One of them.
   uint16_t port;
   std::array<RuleIndex, 2> rules;                       // Of each side, that name it.
-  std::set<std::pair<std::string, std::string>> ruled;  // Their methods and paths, as written.
+  std::set<std::pair<std::string, std::string>> ruled;  // Their methods and routes.
+  size_t deepest_route = 0;                             // In segments, of those that were written as routes.
 };
 
 // The requests that no rule tells from this one.
@@ -33,6 +35,7 @@ struct Probe {
   bool git_fetch = false;
   uint64_t head_bytes = 0;
   uint64_t budget_used = 0;
+  uint64_t leaked = 0;  // In bytes, with this request.
 };
 
 std::set<std::string> FieldsOf(const CredentialScope& scope) {
@@ -44,11 +47,45 @@ std::set<std::string> FieldsOf(const CredentialScope& scope) {
 
 // Each probe would otherwise be tried against every rule, and there is a probe for each rule.
 RuleRange CoveringRule(const RuleIndex& index, const Probe& probe) {
-  for (std::string path = probe.path;; path.erase(path.rfind('/'))) {
-    if (const auto found = index.find({probe.method, path}); found != index.end())
-      return {found->second, found->second + 1};
-    if (path.find('/') == std::string::npos) return {0, 0};
+  // The beginning of a route, and what is left of the path once that has matched.
+  std::vector<std::pair<std::string, std::string_view>> open = {{"", probe.path}};
+  while (!open.empty()) {
+    auto [start, rest] = std::move(open.back());
+    open.pop_back();
+    auto found = index.find({probe.method, start + "/**"});
+    if (found == index.end() && rest.empty()) found = index.find({probe.method, start});
+    if (found != index.end()) return {found->second, found->second + 1};
+    const auto next = index.lower_bound({probe.method, start + "/"});
+    if (rest.empty() || next == index.end() || !next->first.second.starts_with(start + "/")) continue;
+    const std::string_view segment = TakeFront(rest, rest.find('/', 1));
+    open.emplace_back(start + std::string(segment), rest);
+    if (segment != "/" && segment != "/*") open.emplace_back(start + "/*", rest);
   }
+  return {0, 0};
+}
+
+// If other routes cover these paths, they cover the whole route. No rule can spell the segment `*`, so that
+// stands for any that none names.
+std::vector<std::string> SamplesOf(std::string_view route, size_t deepest_route) {
+  if (!route.ends_with("/**")) return {std::string(route)};
+  std::string path(route.substr(0, route.size() - 3));
+  std::vector<std::string> samples = {path.empty() ? "/" : path};
+  if (deepest_route == 0) return samples;
+  if (path.ends_with('/')) path.pop_back();
+  if (!path.empty()) samples.push_back(path);
+  do {
+    samples.push_back(path + "/*");
+    samples.push_back(path + "/");
+    path += "/*";
+  } while (static_cast<size_t>(std::ranges::count(path, '/')) <= deepest_route);
+  return samples;
+}
+
+std::string DescribeRoute(const std::string& method, std::string_view route) {
+  if (route == "/**") return method + " on any path";
+  if (route.ends_with("/**"))
+    return fmt::format("{} {} and below", method, route.substr(0, route.size() - 3));
+  return fmt::format("{} {}", method, route);
 }
 
 // The patterns that can match `host`, without their ports.
@@ -67,6 +104,8 @@ class Differ {
       const Policy& policy = side->policy;
       Collect(policy.allowed_hosts);
       Collect(policy.denied_hosts);
+      Collect(policy.read_hosts);
+      Collect(policy.require_credential);
       for (size_t i = 0; i < policy.rules.size(); ++i) {
         for (const std::string& label : Collect(policy.rules[i].hosts)) rules_[label].emplace(number, i);
       }
@@ -94,6 +133,7 @@ class Differ {
       const auto later = sides_[1]->credentials.find(name);
       if (later != sides_[1]->credentials.end()) CompareFields(name, scope, later->second);
     }
+    CompareLinks();
     std::ranges::stable_sort(changes_, std::greater(), &Change::opens);
     return std::move(changes_);
   }
@@ -123,12 +163,16 @@ class Differ {
   void AddRule(Place& place, size_t side, size_t index) const {
     const Rule& rule = sides_[side]->policy.rules[index];
     if (!rule.hosts.Find(place.host, place.port)) return;
+    for (const std::string& route : rule.routes)
+      place.deepest_route = std::max<size_t>(place.deepest_route, std::ranges::count(route, '/'));
     for (const std::string& method : rule.methods) {
-      for (std::string path : rule.paths.empty() ? std::vector<std::string>{"/"} : rule.paths) {
-        place.ruled.emplace(method, path);
-        if (path.ends_with('/')) path.pop_back();
-        place.rules[side].emplace(std::pair(method, path), index);
+      for (const std::string& route : RoutesOf(rule)) {
+        place.rules[side].emplace(std::pair(method, route), index);
+        if (rule.paths.empty()) place.ruled.emplace(method, route);
       }
+      // With its last slash, if it was written with one.
+      for (const std::string& path : rule.paths)
+        place.ruled.emplace(method, path == "/" ? "/**" : path + "/**");
     }
   }
 
@@ -181,28 +225,55 @@ class Differ {
                         .remark = fmt::format("with a head of {} bytes", cap + 1),
                         .head_bytes = cap + 1});
     }
-    if (a.read_budget_bytes_per_minute != b.read_budget_bytes_per_minute) {
+    const bool frees_hosts = !a.read_hosts.empty() || !b.read_hosts.empty();
+    if (a.read_budget_bytes_per_minute != b.read_budget_bytes_per_minute ||
+        (frees_hosts && budget != UINT64_MAX)) {
       probes.push_back({.label = fmt::format("reads beyond {} bytes a minute from", budget),
                         .method = "GET",
                         .remark = "once that much is spent",
                         .head_bytes = 1,
                         .budget_used = budget});
     }
-    for (const auto& [method, path] : place.ruled) {
-      const std::string what =
-          fmt::format("{} {}", method, path == "/" ? "on any path" : path + " and below");
-      if (IsReadMethod(method)) probes.push_back({what + " at", method, path});
-      probes.push_back({what + (IsReadMethod(method) ? ", with a body, at" : " at"), method, path,
-                        IsReadMethod(method) ? "with a body" : "", /*body=*/true});
+    for (const std::optional<uint64_t>& leak_budget : std::set{a.leak_budget, b.leak_budget}) {
+      if (!leak_budget) continue;
+      probes.push_back({.label = fmt::format("reads that tell over {} bytes in all, from", *leak_budget),
+                        .method = "GET",
+                        .remark = "once that much is told",
+                        .leaked = *leak_budget + 1});
+    }
+    for (const auto& [method, route] : place.ruled) {
+      const std::string what = DescribeRoute(method, route);
+      const bool read = IsReadMethod(method);
+      if (read) AddSamples(place, {what + " at", method}, route, probes);
+      AddSamples(
+          place,
+          {what + (read ? ", with a body, at" : " at"), method, "", read ? "with a body" : "", /*body=*/true},
+          route, probes);
     }
     return probes;
+  }
+
+  // The first path of the route that opens, and the first that closes.
+  void AddSamples(const Place& place, Probe probe, const std::string& route,
+                  std::vector<Probe>& probes) const {
+    std::set<int> directions = {0};
+    for (std::string& path : SamplesOf(route, place.deepest_route)) {
+      probe.path = std::move(path);
+      if (directions.insert(Direction(place, probe)).second) probes.push_back(probe);
+    }
   }
 
   std::array<Reason, 2> Reasons(const Place& place, const Probe& probe) const {
     const RequestFacts facts{place.host,    place.port, probe.method,    probe.path,      probe.body,
                              probe.upgrade, false,      probe.git_fetch, probe.head_bytes};
-    return {Judge(sides_[0]->policy, facts, probe.budget_used, CoveringRule(place.rules[0], probe)).reason,
-            Judge(sides_[1]->policy, facts, probe.budget_used, CoveringRule(place.rules[1], probe)).reason};
+    const auto judge = [&](size_t side) {
+      const Policy& policy = sides_[side]->policy;
+      const Reason reason =
+          Judge(policy, facts, probe.budget_used, CoveringRule(place.rules[side], probe)).reason;
+      const bool spent = reason == Reason::kRead && probe.leaked > policy.leak_budget.value_or(UINT64_MAX);
+      return spent ? Reason::kLeakBudget : reason;
+    };
+    return {judge(0), judge(1)};
   }
 
   // 1 if it opens, -1 if it closes.
@@ -217,6 +288,14 @@ class Differ {
       return found != side->credentials.end() && found->second.hosts.Find(place.host, place.port) ? 1 : 0;
     };
     return reaches(sides_[1]) - reaches(sides_[0]);
+  }
+
+  // 1 if a stranger's credential newly may go there.
+  int StrangerDirection(const Place& place) const {
+    const auto refuses = [&](const Namespace* side) {
+      return side->policy.require_credential.Find(place.host, place.port) ? 1 : 0;
+    };
+    return refuses(sides_[0]) - refuses(sides_[1]);
   }
 
   static std::string Example(const Place& place, const Probe& probe) {
@@ -256,6 +335,7 @@ class Differ {
       const int direction = Direction(place, probe);
       if (direction != writes && !(plain_read && direction == reads)) Add(place, probe, parent);
     }
+    CompareStrangers(place, parent);
     for (const std::string& name : credentials_) {
       const int direction = CredentialDirection(place, name);
       if (direction == 0 || (parent != nullptr && direction == CredentialDirection(*parent, name))) continue;
@@ -264,6 +344,29 @@ class Differ {
       changes_.push_back({direction > 0, fmt::format("the credential {} to {}", name, place.label),
                           Example(place, read), direction > 0 ? refused : "sent",
                           direction > 0 ? "sent" : refused});
+    }
+  }
+
+  void CompareStrangers(const Place& place, const Place* parent) {
+    const int direction = StrangerDirection(place);
+    if (direction == 0 || (parent != nullptr && direction == StrangerDirection(*parent))) return;
+    const bool opens = direction > 0;
+    const std::string refused(NameOf(Reason::kForeignCredential));
+    changes_.push_back({opens, "strangers' credentials, and writes with none, to " + place.label,
+                        Example(place, {.method = "GET", .remark = "with a stranger's key"}),
+                        opens ? refused : "sent", opens ? "sent" : refused});
+  }
+
+  void CompareLinks() {
+    for (const bool opens : {true, false}) {
+      const Policy& policy = sides_[opens ? 1 : 0]->policy;
+      const std::vector<std::string>& other_links = sides_[opens ? 0 : 1]->policy.links;
+      const std::set<std::string> others(other_links.begin(), other_links.end());
+      for (const std::string& link : policy.links) {
+        if (!policy.leak_budget || others.contains(link)) continue;
+        changes_.push_back({opens, "a cheap read of one link", "GET " + link, opens ? "not known" : "known",
+                            opens ? "known" : "not known"});
+      }
     }
   }
 

@@ -18,9 +18,17 @@ std::optional<size_t> Covering(
       pattern.wildcard ? HostName::Parse("a." + pattern.host.text()).value_or(pattern.host) : pattern.host;
   std::optional<size_t> found;
   set.AnyMatch(sample, pattern.port, [&](size_t index) {
-    return (!pattern.wildcard || set.patterns()[index].wildcard) && counts(index) && (found = index);
+    if ((!pattern.wildcard || set.patterns()[index].wildcard) && counts(index)) found = index;
+    return found.has_value();
   });
   return found;
+}
+
+// `narrow` is tried as if it were a path, in which only a wildcard matches a wildcard.
+bool IncludesRoute(std::string_view wide, std::string_view narrow) {
+  if (!narrow.ends_with("/**")) return FitsRoute(narrow, wide);
+  narrow.remove_suffix(3);
+  return wide.ends_with("/**") && FitsRoute(narrow, wide);
 }
 
 // Whether every request that `narrow` permits at a host, `wide` would permit there too.
@@ -28,12 +36,15 @@ bool Includes(const Rule& wide, const Rule& narrow) {
   const auto has_method = [&](const std::string& method) {
     return std::ranges::count(wide.methods, method) > 0;
   };
-  const auto has_path = [&](const std::string& path) {
-    return std::ranges::any_of(wide.paths,
-                               [&](const std::string& prefix) { return IsBelowPath(path, prefix); });
+  const std::vector<std::string> wide_routes = RoutesOf(wide);
+  const auto has_route = [&](const std::string& route) {
+    return std::ranges::any_of(wide_routes,
+                               [&](const std::string& other) { return IncludesRoute(other, route); });
   };
+  const bool any_path = wide.paths.empty() && wide.routes.empty();
+  const bool has_paths = !narrow.paths.empty() || !narrow.routes.empty();
   return std::ranges::all_of(narrow.methods, has_method) &&
-         (wide.paths.empty() || (!narrow.paths.empty() && std::ranges::all_of(narrow.paths, has_path)));
+         (any_path || (has_paths && std::ranges::all_of(RoutesOf(narrow), has_route)));
 }
 
 class Linter {
@@ -52,6 +63,8 @@ class Linter {
       Visit(policy_.grants[i].hosts, fmt::format("egress.grants[{}].hosts", i),
             [&](const HostPattern& host) { CheckGrant(i, host); });
     }
+    Visit(policy_.read_hosts, "egress.readHosts", [&](const HostPattern& host) { CheckReadHost(host); });
+    Visit(policy_.require_credential, "egress.requireCredential", [](const HostPattern&) {});
     for (const auto& [name, scope] : spec_.credentials) {
       Visit(scope.hosts, fmt::format("credentials.{}.hosts", name),
             [&](const HostPattern& host) { CheckCredential(host); });
@@ -60,6 +73,11 @@ class Linter {
       findings_.push_back({"dead", "egress.readBudgetBytesPerMinute", "",
                            "it limits nothing, since egress.reads is false and rules have no budget"});
     }
+    if (!policy_.reads && policy_.leak_budget)
+      findings_.push_back(
+          {"dead", "egress.leakBudget", "", "it limits nothing, since egress.reads is false"});
+    if (!policy_.links.empty() && !policy_.leak_budget)
+      findings_.push_back({"dead", "egress.links", "", "they change nothing without egress.leakBudget"});
     return std::move(findings_);
   }
 
@@ -96,6 +114,7 @@ class Linter {
   }
 
   void CheckOpenness(const HostPattern& host, bool any_path) {
+    if (Covering(policy_.require_credential, host)) any_path = false;
     if (const auto suffix = open_.SharedSuffix(host)) {
       Report("shared-hosting", "reaches {}, below which anyone can get a name; list your own names", *suffix);
     } else if (const auto upload = any_path ? OpenHosts::UploadHost(host) : std::nullopt) {
@@ -129,8 +148,12 @@ class Linter {
         return Report("shadowed", "adds nothing here to egress.rules[{}]", i);
       }
     }
-    const bool any_path = rule.paths.empty() || std::ranges::count(rule.paths, "/") > 0;
+    const bool any_path = std::ranges::count(RoutesOf(rule), "/**") > 0;
     CheckOpenness(host, any_path && !std::ranges::all_of(rule.methods, IsReadMethod));
+  }
+
+  void CheckReadHost(const HostPattern& host) {
+    if (CheckException(host)) CheckOpenness(host, false);
   }
 
   void CheckGrant(size_t index, const HostPattern& host) {
@@ -154,7 +177,7 @@ class Linter {
       return set.Find(host.host, host.port) ||
              std::ranges::count(set.patterns(), host.host, &HostPattern::host) > 0;
     };
-    if (!policy_.reads && !reaches(policy_.allowed_hosts) &&
+    if (!policy_.reads && !reaches(policy_.allowed_hosts) && !reaches(policy_.read_hosts) &&
         std::ranges::none_of(policy_.rules, reaches, &Rule::hosts) &&
         std::ranges::none_of(policy_.grants, reaches, &Grant::hosts)) {
       Report("dead", "cannot be reached, since egress.reads is false and nothing permits it");

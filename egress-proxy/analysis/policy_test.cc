@@ -54,21 +54,24 @@ class World {
 
   std::string Policy() {
     const auto rule = [&] {
-      return fmt::format("{{hosts: {}, methods: [{}], paths: [{}]}}", Hosts(1),
-                         Pick({"POST", "GET", "PUT, POST"}), Pick({"/", "/x", "/x/y", "/z"}));
+      return fmt::format("{{hosts: {}, methods: [{}], {}}}", Hosts(1), Pick({"POST", "GET", "PUT, POST"}),
+                         Pick({"paths: [/]", "paths: [/x]", "paths: [/x/y]", "paths: [/z]", "routes: [/x]",
+                               "routes: [/*, /x/*/1]", "routes: [/*/y/**]", "routes: [/x, /x/*/**]"}));
     };
     const std::string grant = fmt::format("{{type: git-fetch, hosts: {}}}", Hosts(1));
-    return fmt::format("allowedHosts: {}, egress: {{deniedHosts: {}, reads: {}, rules: [{}], grants: [{}]}}",
-                       Hosts(0), Hosts(0), Pick({"true", "false"}),
-                       engine_() % 2 == 0 ? rule() : rule() + "," + rule(), engine_() % 2 == 0 ? grant : "");
+    return fmt::format(
+        "allowedHosts: {}, egress: {{deniedHosts: {}, readHosts: {}, reads: {}, rules: [{}], grants: [{}]}}",
+        Hosts(0), Hosts(0), Hosts(0), Pick({"true", "false"}),
+        engine_() % 2 == 0 ? rule() : rule() + "," + rule(), engine_() % 2 == 0 ? grant : "");
   }
 
   Record Request() {
-    Record record{{.method = Pick({"GET", "GET", "POST", "PUT", "DELETE", ""}),
-                   .host = Pick({"a.test", "b.a.test", "q.a.test", "q.b.a.test", "c.test", "q.test"}),
-                   .path = Pick({"/", "/x", "/x/y/1", "/xx", "/z/git-upload-pack", "/a%2fb", "/%C3%A9/*"}),
-                   .decision = "allow",
-                   .port = std::stoul(Pick({"443", "443", "22", "8080"}))}};
+    Record record{
+        {.method = Pick({"GET", "GET", "POST", "PUT", "DELETE", ""}),
+         .host = Pick({"a.test", "b.a.test", "q.a.test", "q.b.a.test", "c.test", "q.test"}),
+         .path = Pick({"/", "/x", "/x/", "/x/y/1", "/xx", "/z/git-upload-pack", "/a%2fb", "/%C3%A9/*"}),
+         .decision = "allow",
+         .port = std::stoul(Pick({"443", "443", "22", "8080"}))}};
     record.body = engine_() % 3 == 0;
     record.upgrade = engine_() % 20 == 0;
     record.git_fetch = record.method == "POST" && record.path.ends_with("pack");
@@ -116,6 +119,80 @@ TEST(Lint, FindsDeadAndShadowedEntries) {
               ElementsAre("shadowed allowedHosts[0]", "shadowed allowedHosts[3]", "dead allowedHosts[4]",
                           "shadowed egress.rules[0].hosts[0]", "shadowed egress.rules[0].hosts[1]",
                           "dead credentials.A.hosts[0]"));
+}
+
+TEST(Lint, KnowsRoutesReadHostsLinksAndRequiredCredentials) {
+  EXPECT_THAT(
+      LintFindings("allowedHosts: [a.test], egress: {readHosts: [a.test, '*.pages.io', b.test], links: "
+                   "['https://a.test']}"),
+      ElementsAre("shadowed egress.readHosts[0]", "shared-hosting egress.readHosts[1]", "dead egress.links"));
+  const auto rules = [](const char* first, const char* second) {
+    return LintFindings(
+        fmt::format("egress: {{rules: [{{hosts: [a.test], methods: [POST], {}}}, "
+                    "{{hosts: [a.test], methods: [POST], {}}}]}}",
+                    first, second));
+  };
+  EXPECT_THAT(rules("paths: [/a]", "routes: [/a/*/b]"), ElementsAre("shadowed egress.rules[1].hosts[0]"));
+  EXPECT_THAT(rules("routes: [/a/*]", "routes: [/*/b, /a/*/**]"),
+              ElementsAre("shadowed egress.rules[0].hosts[0]"));
+  EXPECT_THAT(rules("routes: [/*/*/**]", "paths: [/a]"), IsEmpty());
+  EXPECT_THAT(LintFindings("allowedHosts: [api.github.com]"), ElementsAre("open-upload allowedHosts[0]"));
+  EXPECT_THAT(LintFindings("allowedHosts: [api.github.com], egress: {requireCredential: [api.github.com]}"),
+              IsEmpty());
+}
+
+TEST(Check, PricesAReadAndKnowsRequiredCredentials) {
+  const Policy policy = Spec(
+                            "allowedHosts: [b.test, 'b.test:22'], egress: {leakBudget: 20, links: "
+                            "['https://a.test/a-long-known-link'], requireCredential: [b.test]}")
+                            .policy;
+  const auto reason = [&](const char* method, const char* url) {
+    return CheckRequest(policy, method, url, false)->reason;
+  };
+  EXPECT_EQ(CheckRequest(policy, "GET", "https://a.test/a-long-known-link", false)->leak_bits, 8);
+  EXPECT_EQ(reason("GET", "https://a.test/abc"), "read");
+  EXPECT_EQ(reason("GET", "https://a.test/abcd"), "leak_budget");
+  EXPECT_EQ(reason("POST", "https://b.test/"), "allowed_host");
+  for (const char* url : {"http://b.test/", "https://b.test/?key=theirs", "tcp://b.test:22"})
+    EXPECT_EQ(reason("POST", url), "foreign_credential") << url;
+}
+
+TEST(Diff, KnowsBudgetsReadHostsLinksRoutesAndRequiredCredentials) {
+  EXPECT_THAT(
+      Changes("egress: {leakBudget: 9}", "egress: {leakBudget: 10, links: ['https://a.test']}"),
+      ElementsAre("+reads that tell over 9 bytes in all, from any other host", "+a cheap read of one link"));
+  EXPECT_THAT(Changes("egress: {leakBudget: 9}", "egress: {leakBudget: 9, readHosts: [a.test]}"),
+              ElementsAre("+reads that tell over 9 bytes in all, from a.test"));
+  EXPECT_THAT(Changes("egress: {requireCredential: [a.test]}", ""),
+              ElementsAre("+strangers' credentials, and writes with none, to a.test"));
+  const std::string rule = "egress: {rules: [{hosts: [a.test], methods: [POST], ";
+  EXPECT_THAT(Changes(rule + "paths: [/a]}]}", rule + "routes: [/a, /a/*/**]}]}"),
+              ElementsAre("-POST /a and below at a.test"));
+  EXPECT_THAT(Changes(rule + "paths: [/a]}]}", rule + "routes: [/a/**, /a/*/b]}]}"), IsEmpty());
+}
+
+TEST(Suggest, KeepsTheRoutesAndRequirementsOfTheLoggedPolicy) {
+  Suggester suggester;
+  ASSERT_TRUE(suggester.Take(
+      {{.type = "policy"}, R"({"policy": {"egress": {"requireCredential": ["a.test"], "rules": [
+      {"hosts": ["a.test"], "methods": ["POST"], "routes": ["/unused", "/issues/*"]}]}}})"}));
+  ASSERT_TRUE(suggester.Take({{.method = "POST",
+                               .host = "a.test",
+                               .path = "/issues/7",
+                               .decision = "allow",
+                               .reason = "rule",
+                               .port = 443}}));
+  ASSERT_TRUE(suggester.Take({{.method = "GET",
+                               .host = "b.test",
+                               .path = "/",
+                               .decision = "allow",
+                               .reason = "read_host",
+                               .port = 443}}));
+  const Policy policy = suggester.Finish().policy;
+  ASSERT_EQ(policy.rules.size(), 1);
+  EXPECT_THAT(policy.rules[0].routes, ElementsAre("/issues/*"));
+  EXPECT_THAT(policy.require_credential.ToStrings(), ElementsAre("a.test"));
+  EXPECT_THAT(policy.read_hosts.ToStrings(), ElementsAre("b.test:443"));
 }
 
 TEST(Diff, GivesWhatChangesAndNothingElse) {

@@ -201,11 +201,30 @@ std::string Reads(const Tally& reads) {
          Table({{"Host", ""}, {"Reads", "Mean", "Largest", "Sent"}}, lines, reads.rest().requests);
 }
 
+std::string Leaks(const Summary& summary) {
+  const auto table = [](const char* title, const Tally& tally) {
+    const auto bytes = [](uint64_t bits) { return FormatBytes((bits + 7) / 8); };
+    std::vector<Line> lines;
+    for (const auto& [cells, totals] : tally.Rows()) {
+      const bool refused = totals.refused > 0;
+      lines.push_back({{cells[0], refused ? Count(totals.refused) + " refused as over the budget" : ""},
+                       {Count(totals.requests - totals.refused), bytes(totals.largest), bytes(totals.bytes)},
+                       totals.bytes,
+                       refused});
+    }
+    std::ranges::stable_partition(lines, &Line::alarming);
+    return Table({{title, ""}, {"Reads", "Dearest", "Spent"}}, lines, tally.rest().requests);
+  };
+  if (summary.spenders.Rows().empty()) return "";
+  return Heading("Leak budgets", "The most that the URLs and headers of charged reads can have told.") +
+         table("Sandbox", summary.spenders) + "<br>" + table("Host", summary.charges);
+}
+
 }  // namespace
 
 std::string RenderReport(const Summary& summary, const Verifier::Verdict& verdict) {
   return HtmlPage("Egress review", Overview(summary, verdict) + Writes(summary) +
-                                       Credentials(summary.credentials) + Refusals(summary) +
+                                       Credentials(summary.credentials) + Refusals(summary) + Leaks(summary) +
                                        Reads(summary.reads));
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/base/json.h"
 #include "common/base/text.h"
 #include "common/http/message.h"
 
@@ -43,7 +44,7 @@ std::string_view WhyNoRuleMatches(const Record& record) {
 
 bool WasRefusedByPolicy(const Record& record) {
   const std::optional<Reason> reason = ReasonNamed(record.reason);
-  return reason >= Reason::kDeniedHost && reason < Reason::kPrivateAddress;
+  return reason >= Reason::kDeniedHost && reason < Reason::kLeakBudget;
 }
 
 HostSet SetOf(const std::string& host) {
@@ -72,7 +73,37 @@ std::vector<std::string> Suggester::Paths::List() const {
   return list;
 }
 
+// Requests do not show what a policy has kept from happening.
+void Suggester::TakePolicy(const Record& record) {
+  const Result<Json> json = ParseJson(record.line);
+  if (!json) return;
+  Result<Policy> policy = ReadJson(*json, [](const Node& root) { return ReadPolicy(root["policy"]); });
+  if (!policy || LevelOf(*policy) == 1) return;
+  for (const std::string& host : policy->require_credential.ToStrings()) required_.insert(host);
+  logged_ = std::move(*policy);
+}
+
+// A prefix would also permit all that is below the route that matched.
+bool Suggester::TakeRouted(const Record& record, const HostName& name, const std::string& host) {
+  if (record.reason != NameOf(Reason::kRule)) return false;
+  const Decision decision = Judge(logged_, record.Facts(name));
+  if (decision.reason != Reason::kRule) return false;
+  for (const std::string& route : logged_.rules[decision.index].routes) {
+    if (!FitsRoute(record.path, route)) continue;
+    routes_[{host, record.method}].insert(route);
+    return true;
+  }
+  return false;
+}
+
 Result<> Suggester::Take(const Record& record) {
+  if (record.type == audit::type::kPolicy) TakePolicy(record);
+  if (record.final) leak_bits_.erase(record.sandbox);
+  if (record.leak_bits > 0) {
+    uint64_t& spent = leak_bits_[record.sandbox];
+    spent += std::min<uint64_t>(record.leak_bits, UINT32_MAX);
+    most_leak_bits_ = std::max(most_leak_bits_, spent);
+  }
   if (!record.decided() || record.host.empty()) return {};
   if (!record.allowed()) {
     if (!record.is_write()) return {};
@@ -98,12 +129,16 @@ Result<> Suggester::Take(const Record& record) {
   } else if (record.git_fetch && IsPlainPath(record.path) &&
              (record.is_write() || record.reason == NameOf(Reason::kGrant))) {
     fetched_.insert(host);
+  } else if (record.reason == NameOf(Reason::kReadHost)) {
+    read_hosts_.insert(host);
+    largest_read_ = std::max(largest_read_, record.head_bytes);
   } else if (NeedsItsHostNamed(record)) {
-    named_[{host, record.method}].Add(record.path);
+    if (!TakeRouted(record, *name, host)) named_[{host, record.method}].Add(record.path);
   } else {
     TakeRead(record, host);
   }
-  if (named_.size() <= kMostNamedRules && std::max(trusted_.size(), fetched_.size()) <= kMaxHostsPerList)
+  if (named_.size() + routes_.size() <= kMostNamedRules &&
+      std::max({trusted_.size(), fetched_.size(), read_hosts_.size(), required_.size()}) <= kMaxHostsPerList)
     return {};
   return Fail(Error::kExhausted,
               "more hosts were used than {} rules can cover; narrow the log with `egress log`",
@@ -112,6 +147,7 @@ Result<> Suggester::Take(const Record& record) {
 
 void Suggester::TakeRead(const Record& record, const std::string& host) {
   largest_read_ = std::max(largest_read_, std::max(record.head_bytes, record.bytes_out));
+  if (record.leak_bits > 0) why_all_reads_ = "they were charged, and a rule would make them free";
   if (!why_all_reads_.empty()) return;
   reads_[{host, record.method}].Add(record.path);
   if (reads_.size() > kMostReadRules) why_all_reads_ = "too many hosts were read to list";
@@ -141,6 +177,16 @@ void Suggester::NoteRefusalsThatPass() {
   }
 }
 
+void Suggester::KeepLeakBudget() {
+  Policy& policy = suggestion_.policy;
+  const uint64_t most_bytes = (most_leak_bits_ + 7) / 8;
+  const uint64_t ample = (2 * most_bytes / 1024 + 1) * 1024;
+  policy.leak_budget = std::max(most_bytes, std::min(ample, logged_.leak_budget.value_or(ample)));
+  policy.links = logged_.links;
+  suggestion_.notes.push_back(
+      fmt::format("the most that one sandbox spent of its leakBudget is {} bytes", most_bytes));
+}
+
 Suggester::Suggestion Suggester::Finish() {
   Policy& policy = suggestion_.policy;
   std::vector<std::string>& notes = suggestion_.notes;
@@ -154,10 +200,16 @@ Suggester::Suggestion Suggester::Finish() {
   }
   if (!grant.hosts.patterns().empty()) policy.grants.push_back(std::move(grant));
   AddRules(named_, policy);
+  for (const auto& [key, routes] : routes_)
+    policy.rules.push_back({SetOf(key.first), {key.second}, {}, {routes.begin(), routes.end()}});
+  for (const std::string& host : read_hosts_) policy.read_hosts.Add(HostPattern::Parse(host).value());
+  for (const std::string& host : required_) policy.require_credential.Add(HostPattern::Parse(host).value());
 
   policy.reads = !why_all_reads_.empty();
-  if (policy.reads) {
+  if (policy.reads || !read_hosts_.empty())
     policy.max_read_request_bytes = (std::min<uint64_t>(largest_read_, 1 << 20) / 1024 + 1) * 1024;
+  if (policy.reads) {
+    if (most_leak_bits_ > 0) KeepLeakBudget();
     notes.push_back("reads from any host stay permitted, since " + why_all_reads_);
     notes.emplace_back(
         "copy the old policy's deniedHosts and read budget, if it has any; requests do not show them");

@@ -41,6 +41,9 @@ class Suggester {
   };
   using Rules = std::map<std::pair<std::string, std::string>, Paths>;  // By host:port and method.
 
+  void TakePolicy(const Record& record);
+  bool TakeRouted(const Record& record, const HostName& name, const std::string& host);
+  void KeepLeakBudget();
   void TakeRead(const Record& record, const std::string& host);
   static void AddRules(const Rules& rules, Policy& policy);
   void NoteRefusalsThatPass();
@@ -49,6 +52,12 @@ class Suggester {
   Rules named_;                                 // Writes, and reads from hosts that the old policy named.
   std::map<std::string, std::string> trusted_;  // Why no rule would do, by host:port.
   std::set<std::string> fetched_;
+  std::set<std::string> read_hosts_;
+  std::map<std::pair<std::string, std::string>, std::set<std::string>> routes_;  // By host:port and method.
+  std::map<std::string, uint64_t> leak_bits_;  // Of the sandboxes whose logs are open.
+  uint64_t most_leak_bits_ = 0;
+  Policy logged_;  // The latest in the log that has routes, links or requireCredential.
+  std::set<std::string> required_;
   std::map<std::string, Record> refused_by_policy_;  // One for each such key of refused_writes.
   std::string why_all_reads_;
   uint64_t largest_read_ = 0;

@@ -104,6 +104,11 @@ void Summary::Take(const Record& record) {
   const Totals one{1, refused ? 1U : 0U, bytes, bytes};
   const std::string host = record.host.empty() ? record.Url() : record.Authority();
   all.Add(one);
+  if (record.leak_bits > 0 || record.reason == NameOf(Reason::kLeakBudget)) {
+    const Totals charge{1, record.leak_bits > 0 ? 0U : 1U, record.leak_bits, record.leak_bits};
+    spenders.Add({record.sandbox}, charge);
+    charges.Add({host}, charge);
+  }
   for (const std::string& name : record.credentials)
     credentials.Add({name, host, refused ? record.sandbox : ""}, {1, one.refused});
   if (refused) {

@@ -72,6 +72,8 @@ struct Summary {
   Tally credentials;  // By name, host and, if it was refused, sandbox.
   Tally refusals;     // By reason, method and host.
   Tally reads;        // By host.
+  Tally spenders;     // By sandbox, with bits of its leak budget for bytes.
+  Tally charges;      // The same by host.
   Timeline timeline;
 };
 

@@ -72,6 +72,8 @@ void AppendSubject(std::string& out, const Subject& subject, uint64_t policy_ver
     AppendFlag(out, audit::kMethodOverride, facts->method_override);
     AppendFlag(out, audit::kGitFetch, facts->git_fetch);
   }
+  if (subject.leak_bits > 0) AppendMember(out, audit::kLeakBits, subject.leak_bits);
+  if (subject.refused_bits > 0) AppendMember(out, audit::kRefusedBits, subject.refused_bits);
   out.append(audit::kCredentials.opening()) += '[';
   for (size_t i = 0; subject.swaps != nullptr && i < subject.swaps->credentials.size(); ++i) {
     if (i > 0) out += ',';

@@ -62,57 +62,92 @@ class Unsealer::Pass {
   void SwapHeaders(http::Headers& headers) {
     for (size_t i = 0; i < headers.size(); ++i) {
       const auto [name, value] = headers[i];
+      std::optional<Swapped> swapped;
       if (value.find(kSealMarker) != kNowhere) {
-        headers.SetValue(i, UnsealWords(value, {name, true}));
+        swapped = UnsealWords(value, {name, true});
       } else if (EqualsIgnoringCase(value.substr(0, 6), "basic ")) {
-        const size_t token = value.rfind(' ') + 1;
-        const auto real = UnsealBasic(value.substr(token), {name, true});
-        if (real) headers.SetValue(i, std::string(value.substr(0, token)).append(*real));
+        swapped = UnsealBasic(value, {name, true});
       }
+      if (!swapped) continue;
+      headers.SetValue(i, swapped->real);
+      swaps.outline.fields.push_back({i, std::move(swapped->outline)});
     }
   }
 
   void SwapQuery(http::RequestHead& head) {
     if (PercentDecode(head.query()).find(kSealMarker) == kNowhere) return;
-    std::vector<std::string> parameters;
+    Swapped target;
+    target.Append(head.path());
+    std::string_view separator = "?";
     for (const std::string_view parameter : Split(head.query(), '&')) {
+      target.Append(std::exchange(separator, "&"));
       const auto [name, value] = Cut(parameter, '=');
       const OpenedSeal real = Unseal(PercentDecode(value), {PercentDecode(name), false});
-      if (real) swaps.in_query.push_back({real, std::string(value)});
-      parameters.push_back(real ? fmt::format("{}={}", name, PercentEncode(real->secret.Reveal()))
-                                : std::string(parameter));
+      if (!real) {
+        target.Append(parameter);
+        continue;
+      }
+      swaps.in_query.push_back({real, std::string(value)});
+      target.Append(fmt::format("{}=", name));
+      target.real += PercentEncode(real->secret.Reveal());
+      target.outline += Mark(real, value);
     }
-    head.target = fmt::format("{}?{}", head.path(), Join(parameters, "&"));
+    head.target = std::move(target.real);
+    swaps.outline.target = std::move(target.outline);
   }
 
  private:
-  std::string UnsealWords(std::string_view value, Place place) {
-    std::string swapped;
+  struct Swapped {
+    std::string real;
+    std::string outline;
+
+    void Append(std::string_view text) {
+      real += text;
+      outline += text;
+    }
+  };
+
+  // Only a listed seal is the sandbox's own. Another could hold anything that the workload wants to send.
+  std::string Mark(const OpenedSeal& credential, std::string_view written) const {
+    if (!credential || !unsealer_.current_.contains(credential->name)) return std::string(written);
+    return kOwnMark + PercentEncode(credential->name) + kOwnMark;
+  }
+
+  std::optional<Swapped> UnsealWords(std::string_view value, Place place) {
+    Swapped swapped;
+    bool any = false;
     while (!value.empty()) {
-      swapped += TakeFront(value, value.find_first_not_of(kSeparators));
+      swapped.Append(TakeFront(value, value.find_first_not_of(kSeparators)));
       const std::string_view word = TakeFront(value, value.find_first_of(kSeparators));
       const OpenedSeal real = Unseal(word, place);
       if (!real) {
-        swapped += word;
-      } else if (swapped.ends_with('"')) {
-        swapped += Backslashed(real->secret.Reveal());
-      } else {
-        swapped += real->secret.Reveal();
+        swapped.Append(word);
+        continue;
       }
+      any = true;
+      const std::string_view secret = real->secret.Reveal();
+      swapped.real += swapped.real.ends_with('"') ? Backslashed(secret) : std::string(secret);
+      swapped.outline += Mark(real, word);
     }
+    if (!any) return std::nullopt;
     return swapped;
   }
 
-  std::optional<std::string_view> UnsealBasic(std::string_view token, Place place) {
-    const std::string pair = DecodeBase64(token).value_or("");
+  std::optional<Swapped> UnsealBasic(std::string_view value, Place place) {
+    const std::string_view scheme = TakeFront(value, value.rfind(' ') + 1);
+    const std::string pair = DecodeBase64(value).value_or("");
     const auto [user, password] = Cut(pair, ':');
     const OpenedSeal real_user = Unseal(user, place);
     const OpenedSeal real_password = Unseal(password, place);
     if (!real_user && !real_password) return std::nullopt;
-    const Secret real(fmt::format("{}{}{}", real_user ? real_user->secret.Reveal() : user,
-                                  user.size() < pair.size() ? ":" : "",
+    const std::string_view colon = user.size() < pair.size() ? ":" : "";
+    const Secret real(fmt::format("{}{}{}", real_user ? real_user->secret.Reveal() : user, colon,
                                   real_password ? real_password->secret.Reveal() : password));
-    return swaps.basic_tokens.emplace_back(EncodeBase64(real.Reveal())).Reveal();
+    const Secret& token = swaps.basic_tokens.emplace_back(EncodeBase64(real.Reveal()));
+    return Swapped{fmt::format("{}{}", scheme, token.Reveal()),
+                   fmt::format("{}{}{}{}", scheme, Mark(real_user, PercentEncode(user)), colon,
+                               Mark(real_password, PercentEncode(password))) +
+                       kInBase64};
   }
 
   // The credential whose secret takes the place of `token`, if any does.
@@ -219,6 +254,16 @@ std::vector<OpenedSeal> Unsealer::PresentedIn(http::RequestHead head, const Dest
   pass.SwapHeaders(head.headers);
   pass.SwapQuery(head);
   return std::move(pass.presented);
+}
+
+std::vector<std::string> Unsealer::PlacesFor(const Destination& destination) const {
+  std::vector<std::string> places;
+  for (const auto& [name, credential] : current_) {
+    if (!credential || !credential->scope.hosts.Find(destination.host, destination.port)) continue;
+    places.insert(places.end(), credential->scope.headers.begin(), credential->scope.headers.end());
+    places.insert(places.end(), credential->scope.query.begin(), credential->scope.query.end());
+  }
+  return places;
 }
 
 bool Unsealer::StillHolds(const OpenedSeal& used, const Destination& destination) const {

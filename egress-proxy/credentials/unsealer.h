@@ -8,6 +8,7 @@
 #include "common/base/lru.h"
 #include "egress-proxy/credentials/response_filter.h"
 #include "egress-proxy/judge/destination.h"
+#include "egress-proxy/judge/outline.h"
 #include "egress-proxy/limits.h"
 #include "proto/policy/seal.h"
 #include "proto/proxy/proxy_control.h"
@@ -28,6 +29,7 @@ struct Swaps {
   std::vector<OpenedSeal> credentials;
   std::vector<Secret> basic_tokens;
   std::vector<InQuery> in_query;
+  Outline outline;
 
   // All that must not come back. The views last as long as this does.
   SentSecrets Secrets() const;
@@ -48,6 +50,9 @@ class Unsealer {
 
   // The credentials that a request presents, for the record of one that is refused for another reason.
   std::vector<OpenedSeal> PresentedIn(http::RequestHead head, const Destination& destination);
+
+  // The headers and parameters of the current seals for that destination.
+  std::vector<std::string> PlacesFor(const Destination& destination) const;
 
   // False once a credential has been revoked, or is no longer for that destination.
   bool StillHolds(const OpenedSeal& used, const Destination& destination) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/base/bytes.h"
 #include "common/base/text.h"
 #include "egress-proxy/judge/method_override.h"
 
@@ -28,7 +29,10 @@ bool LooksLikeGitFetch(const http::RequestHead& head) {
 // A server may read a path that is not plain as one outside any prefix.
 bool MatchesPaths(const Rule& rule, std::string_view path) {
   const auto covers = [&](const std::string& prefix) { return IsBelowPath(path, prefix); };
-  return rule.paths.empty() || (IsPlainPath(path) && std::ranges::any_of(rule.paths, covers));
+  const auto describes = [&](const std::string& route) { return FitsRoute(path, route); };
+  if (rule.paths.empty() && rule.routes.empty()) return true;
+  return IsPlainPath(path) &&
+         (std::ranges::any_of(rule.paths, covers) || std::ranges::any_of(rule.routes, describes));
 }
 
 bool Matches(const Rule& rule, const RequestFacts& request) {
@@ -110,6 +114,23 @@ bool IsBelowPath(std::string_view path, std::string_view prefix) {
   return path.starts_with(prefix) && (path.size() == prefix.size() || path[prefix.size()] == '/');
 }
 
+bool FitsRoute(std::string_view path, std::string_view route) {
+  while (route != "/**") {
+    if (route.empty() || path.empty()) return route.empty() && path.empty();
+    const std::string_view wanted = TakeFront(route, route.find('/', 1));
+    const std::string_view segment = TakeFront(path, path.find('/', 1));
+    if (wanted == "/*" ? segment == "/" : segment != wanted) return false;
+  }
+  return true;
+}
+
+std::vector<std::string> RoutesOf(const Rule& rule) {
+  std::vector<std::string> routes = rule.routes;
+  for (const std::string& path : rule.paths) routes.push_back(path + (path.ends_with('/') ? "**" : "/**"));
+  if (routes.empty()) routes.emplace_back("/**");
+  return routes;
+}
+
 RequestFacts FactsOf(const HostName& host, uint16_t port, const http::RequestHead& head) {
   RequestFacts facts{.host = host,
                      .port = port,
@@ -131,14 +152,22 @@ RequestFacts FactsOf(const HostName& host, uint16_t port, const http::RequestHea
 Decision Judge(const Policy& policy, const RequestFacts& request, uint64_t budget_used, RuleRange rules) {
   if (const auto index = policy.denied_hosts.Find(request.host, request.port))
     return {Reason::kDeniedHost, *index};
-  if (const auto index = FindTrust(policy.allowed_hosts, request)) return {Reason::kAllowedHost, *index};
+  if (const auto index = FindTrust(policy.allowed_hosts, request)) {
+    // Nobody can tell who authenticates inside a tunnel.
+    const auto required =
+        request.method.empty() ? policy.require_credential.Find(request.host, request.port) : std::nullopt;
+    return required ? Decision{Reason::kForeignCredential, *required}
+                    : Decision{Reason::kAllowedHost, *index};
+  }
   if (const auto exception = FindException(policy, request, rules)) return *exception;
-  if (!policy.reads) return {Reason::kReadsDisabled};
+  const std::optional<size_t> read_host = policy.read_hosts.Find(request.host, request.port);
+  if (!policy.reads && !read_host) return {Reason::kReadsDisabled};
   if (!IsReadMethod(request.method) || request.upgrade || request.method_override) {
     return {Reason::kWriteToUntrustedHost};
   }
   if (request.has_body) return {Reason::kBodyOnRead};
   if (request.head_bytes > policy.max_read_request_bytes) return {Reason::kReadTooLarge};
+  if (read_host) return {Reason::kReadHost, *read_host};
   const auto& budget = policy.read_budget_bytes_per_minute;
   return {budget && budget_used + request.head_bytes > *budget ? Reason::kReadBudget : Reason::kRead};
 }
@@ -171,6 +200,12 @@ std::string Explain(const Policy& policy, const RequestFacts& request, const Dec
       return fmt::format("egress.rules[{}] permits it.", index);
     case Reason::kGrant:
       return fmt::format("egress.grants[{}] permits git fetches from {}.", index, host);
+    case Reason::kReadHost:
+      return fmt::format("egress.readHosts[{}], \"{}\", permits reads from {}, at no charge.", index,
+                         policy.read_hosts.patterns()[index].ToString(), host);
+    case Reason::kForeignCredential:
+      return fmt::format("egress.requireCredential[{}] names {}, and a tunnel could carry any credential.",
+                         index, host);
     case Reason::kRead:
       return "It is a read, and egress.reads permits reads from any public host.";
     case Reason::kDeniedHost:
@@ -197,6 +232,33 @@ std::string Explain(const Policy& policy, const RequestFacts& request, const Dec
     default:
       return std::string(NameOf(decision.reason));
   }
+}
+
+Refusal RefuseLeak(const Policy& policy, uint64_t bits, uint64_t bits_left, uint64_t bits_for_link) {
+  constexpr size_t kMostNamed = 20;
+  std::string text = fmt::format(
+      "This read would cost {} bytes, and {} are left of egress.leakBudget, which is {} for the sandbox's "
+      "life. ",
+      static_cast<double>(bits) / 8, static_cast<double>(bits_left) / 8, policy.leak_budget.value_or(0));
+  if (bits_for_link <= bits_left) {
+    text += fmt::format(
+        "You can still follow a link from a page that you have read, just as it stands there, for {} bytes. "
+        "Any "
+        "other URL costs its length, and so does a cookie or a range of your own making. ",
+        static_cast<double>(bits_for_link) / 8);
+  } else {
+    text += "That is too little for any link, and waiting does not renew it. ";
+  }
+  std::vector<std::string> free;
+  for (const HostSet* hosts : {&policy.read_hosts, &policy.allowed_hosts}) {
+    for (const HostPattern& pattern : hosts->patterns()) {
+      if (free.size() == kMostNamed) break;
+      free.push_back(pattern.ToString());
+    }
+  }
+  if (!free.empty()) text += fmt::format("Reading these hosts costs nothing: {}. ", Join(free, ", "));
+  text += "The sandbox's owner can raise the budget, or add to egress.links or egress.readHosts.";
+  return {Reason::kLeakBudget, std::move(text)};
 }
 
 }  // namespace nimbus::egress

@@ -29,6 +29,12 @@ bool IsReadMethod(std::string_view method);
 // Whether `prefix` is whole segments at the start of `path`.
 bool IsBelowPath(std::string_view path, std::string_view prefix);
 
+// Whether a plain `path` is one that `route` describes.
+bool FitsRoute(std::string_view path, std::string_view route);
+
+// The plain paths that a rule matches, as routes.
+std::vector<std::string> RoutesOf(const Rule& rule);
+
 RequestFacts FactsOf(const HostName& host, uint16_t port, const http::RequestHead& head);
 
 struct Decision {
@@ -44,7 +50,8 @@ struct RuleRange {
   size_t end = SIZE_MAX;
 };
 
-// `budget_used` is what reads have sent in the last minute.
+// `budget_used` is what reads have sent in the last minute. What passes may still be stopped by
+// own_credentials.h, and a kRead by its charge.
 [[nodiscard]] Decision Judge(const Policy& policy, const RequestFacts& request, uint64_t budget_used = 0,
                              RuleRange rules = {});
 
@@ -57,5 +64,8 @@ HostName WithoutService(const HostName& name);
 
 // The line of policy behind a decision, or the one that would permit the request.
 std::string Explain(const Policy& policy, const RequestFacts& request, const Decision& decision);
+
+// For a read whose charge is more than is left. It says what can still be read.
+Refusal RefuseLeak(const Policy& policy, uint64_t bits, uint64_t bits_left, uint64_t bits_for_link);
 
 }  // namespace nimbus::egress

@@ -4,6 +4,8 @@
 #include "common/http/server.h"
 #include "egress-proxy/credentials/response_filter.h"
 #include "egress-proxy/judge/body_check.h"
+#include "egress-proxy/judge/learner.h"
+#include "egress-proxy/judge/own_credentials.h"
 
 namespace nimbus::egress {
 namespace {
@@ -62,7 +64,7 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
   }
 
   Subject SubjectOf(const RequestFacts& facts) const {
-    return {audit::type::kRequest, &facts, destination_.tls, &swaps_};
+    return {audit::type::kRequest, &facts, destination_.tls, &swaps_, leak_bits_, refused_bits_};
   }
 
   uint64_t BudgetUsed() { return context_.budget.Used(context_.loop.now()); }
@@ -84,12 +86,61 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
     swaps_ = context_.unsealer.Swap(head_, destination_, WallNow());
     facts.path = head_.path();  // The swap may have moved the target.
     if (swaps_.refusal) return Refuse(*swaps_.refusal);
-    if (const auto refusal = Admit(SubjectOf(facts), decision.reason)) {
-      state_ = State::kDone;
-      return SendRefusal(client_, *refusal);
+    if (const auto refusal = CheckCredentials(facts, decision.reason)) return Refuse(*refusal);
+    if (decision.reason == Reason::kRead && context_.policy->leak_budget) return ApplyCharged(facts);
+    if (AdmitOrRefuse(facts, decision.reason)) Forward(facts.head_bytes);
+  }
+
+  std::optional<Refusal> CheckCredentials(const RequestFacts& facts, Reason reason) {
+    if (!context_.policy->require_credential.Find(facts.host, facts.port)) return std::nullopt;
+    credentials_judged_ = true;
+    return JudgeCredentials(head_, swaps_.outline, context_.unsealer.PlacesFor(destination_),
+                            NeedsOwnCredential(facts, reason));
+  }
+
+  // The record is reserved first, so that a full log does not use up the budget.
+  void ApplyCharged(const RequestFacts& facts) {
+    LeakAccount& leak = context_.leak;
+    Reduced reduced = Reduce(head_, destination_, swaps_.outline, /*with_cookies=*/!credentials_judged_);
+    const uint64_t bits = Charge(reduced.description, leak.known());
+    if (const auto refusal = leak.Check(*context_.policy, bits)) {
+      refused_bits_ = bits;
+      return Refuse(*refusal);
     }
-    if (decision.reason == Reason::kRead) context_.budget.Spend(facts.head_bytes, context_.loop.now());
-    head_bytes_ = facts.head_bytes;
+    leak_bits_ = bits;
+    if (!AdmitOrRefuse(facts, Reason::kRead)) return;
+    if (const auto refusal = leak.Pay(reduced.description, bits)) return Refuse(*refusal);
+    charged_ = true;
+    head_ = std::move(reduced.head);
+    if (swaps_.credentials.empty() && leak.MayLearnFrom(destination_.host))
+      learner_ = std::make_unique<Learner>(reduced.description, leak.known());
+    time_limit_.emplace(context_.loop, [this] { OnTimeLimit(); }).Start(kChargedReadTime);
+    Forward(Facts().head_bytes);
+  }
+
+  // The pace at which an endless response is taken could tell an origin anything.
+  void OnTimeLimit() {
+    if (state_ == State::kDone) return;
+    const std::string text = fmt::format(
+        "Under egress.leakBudget a read may take {} s. For long downloads, add "
+        "the host to egress.readHosts.",
+        kChargedReadTime.count());
+    FailAfterSending({Reason::kLeakBudget, text, 504}, audit::error::kTimeLimit);
+  }
+
+  bool AdmitOrRefuse(const RequestFacts& facts, Reason reason) {
+    if (const auto refusal = Admit(SubjectOf(facts), reason)) {
+      state_ = State::kDone;
+      SendRefusal(client_, *refusal);
+      return false;
+    }
+    if (reason == Reason::kRead) context_.budget.Spend(facts.head_bytes, context_.loop.now());
+    return true;
+  }
+
+  void Forward(uint64_t head_bytes) {
+    head_bytes_ = head_bytes;
+    if (credentials_judged_ && !charged_) head_.headers.Remove("cookie");
     if (head_.method != "GET" || !EqualsIgnoringCase(head_.upgrade, "websocket")) head_.upgrade.clear();
     if (head_.authority.empty()) head_.authority = destination_.host.Bracketed();
     if (!swaps_.credentials.empty()) {
@@ -117,6 +168,7 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
   }
 
   void JudgeAgain() override {
+    if (learner_ && !context_.leak.MayLearnFrom(destination_.host)) learner_.reset();
     if (admitted() && !StillPermitted(ProvenFacts())) Cut(audit::error::kPolicyChanged);
   }
 
@@ -174,7 +226,8 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
     if (error.kind != Error::kInvalid) return Cut(audit::error::kClientClosed);
     const Refusal refusal{Reason::kMalformedRequest, error.message};
     StopWaiting();
-    attempts_ == 0 ? Refuse(refusal) : FailAfterSending(refusal, audit::error::kMalformedRequest);
+    if (attempts_ == 0) return Refuse(refusal);
+    FailAfterSending(refusal, audit::error::kMalformedRequest);
   }
 
   // To the origin.
@@ -207,7 +260,8 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
   }
 
   void OnNoConnection(const Refusal& refusal) override {
-    attempts_ == 0 ? Refuse(refusal) : FailAfterSending(refusal, audit::error::kOriginClosed);
+    if (attempts_ == 0) return Refuse(refusal);
+    FailAfterSending(refusal, audit::error::kOriginClosed);
   }
 
   void SendBody(std::string_view data) {
@@ -241,6 +295,7 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
     } else if (!HasRoomFor(head)) {
       return;
     }
+    if (learner_) learner_->OnHead(head);
     if (filter_) {
       AfterFilter(filter_->OnHead(std::move(head)));
     } else {
@@ -263,12 +318,14 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
 
   void OnResponseBody(std::string_view data) {
     outcome_.bytes_in += data.size();
+    if (learner_) learner_->OnBody(data);
     if (filter_) return AfterFilter(filter_->OnBody(data));
     client_.Write(data);
     MatchPace();
   }
 
   void OnResponseEnd(const http::Headers& trailers) {
+    if (learner_) learner_->OnEnd();
     if (filter_) return AfterFilter(filter_->OnEnd(trailers));
     client_.End(trailers);
     AfterResponse();
@@ -335,6 +392,10 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
   std::string body_;  // What has yet to be sent, or may have to be sent again.
   http::Headers trailers_;
   std::unique_ptr<ResponseFilter> filter_;
+  std::unique_ptr<Learner> learner_;
+  std::optional<Timer> time_limit_;
+  uint64_t leak_bits_ = 0;
+  uint64_t refused_bits_ = 0;
   uint64_t head_bytes_ = 0;
   size_t held_ = 0;
   size_t unread_hint_bytes_ = 0;

@@ -78,6 +78,9 @@ bool Flow::StillPermitted(const RequestFacts& facts) const {
   const Reason reason = Judge(*context_.policy, facts).reason;
   // Its head has gone out already, so size and budget no longer matter.
   if (!Permits(reason) && reason != Reason::kReadTooLarge && reason != Reason::kReadBudget) return false;
+  const bool plain_read = reason == Reason::kRead || !Permits(reason);
+  if (plain_read && context_.policy->leak_budget && !charged_) return false;
+  if (context_.policy->require_credential.Find(facts.host, facts.port) && !credentials_judged_) return false;
   Origin origin = OriginFor(Origin::Speaks::kHttp);
   // A dial that is under way may end at a private address.
   if (origin.trusted && reason != Reason::kAllowedHost && !address_) return false;

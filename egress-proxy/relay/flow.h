@@ -6,6 +6,7 @@
 
 #include "egress-proxy/audit/audit_log.h"
 #include "egress-proxy/judge/read_budget.h"
+#include "egress-proxy/leak/account.h"
 #include "egress-proxy/origin/origin_pool.h"
 #include "egress-proxy/relay/metrics.h"
 
@@ -19,6 +20,7 @@ struct FlowContext {
   AuditLog& audit;
   Unsealer& unsealer;
   Dialer& dialer;
+  LeakAccount leak;
   OriginPool pool{loop, dialer};
   Metrics metrics;
   std::optional<Policy> policy;
@@ -60,6 +62,8 @@ class Flow {
   Outcome outcome_;
   Swaps swaps_;
   std::optional<IpAddress> address_;
+  bool charged_ = false;
+  bool credentials_judged_ = false;  // As egress.requireCredential asks.
 
  private:
   bool NameHasLeft() const;

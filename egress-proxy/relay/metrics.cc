@@ -47,7 +47,7 @@ void Metrics::CountFailedHandshake() { failed_handshakes_->Increment(); }
 void Metrics::CountFailedReload() { failed_reloads_->Increment(); }
 
 std::string Metrics::Render(const Levels& levels) {
-  const auto set = [&](const std::string& name, const char* help, uint64_t value) {
+  const auto set = [&](const std::string& name, const char* help, auto value) {
     prometheus::BuildGauge()
         .Name("nimbus_egress_" + name)
         .Help(help)
@@ -61,6 +61,9 @@ std::string Metrics::Render(const Levels& levels) {
   set("policy_version", "The policy in force; 0 for none", levels.policy_version);
   set("audit_available", "0 while traffic is refused because records cannot be kept",
       levels.audit_available ? 1 : 0);
+  set("leak_budget_bytes", "egress.leakBudget; 0 without one", levels.leak_budget_bits / 8);
+  set("leak_spent_bytes", "What reads have been charged", static_cast<double>(levels.leak_spent_bits) / 8);
+  set("known_texts", "Links and header values that a read can name cheaply", levels.known_texts);
   return RenderMetrics(*registry_);
 }
 

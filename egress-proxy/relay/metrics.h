@@ -22,6 +22,9 @@ class Metrics {
     size_t flows;
     uint64_t policy_version;
     bool audit_available;
+    uint64_t leak_budget_bits;
+    uint64_t leak_spent_bits;
+    size_t known_texts;
   };
 
   Metrics();

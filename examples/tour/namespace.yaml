@@ -3,3 +3,5 @@ resources: {memory: 64Mi}
 allowedHosts: [api.example.test]
 credentials:
   API_TOKEN: {hosts: [api.example.test]}
+egress:
+  leakBudget: 256

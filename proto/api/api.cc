@@ -5,6 +5,7 @@
 
 #include "common/base/json.h"
 #include "common/base/text.h"
+#include "proto/policy/policy.h"
 #include "proto/policy/seal.h"
 #include "proto/reader/units.h"
 
@@ -90,10 +91,11 @@ Labels ReadLabels(const Node& object) {
 }
 
 Claim ReadClaim(const Node& object) {
-  object.Keys({"envVars", "secrets", "labels", "ttl"});
+  object.Keys({"envVars", "secrets", "labels", "ttl", "links"});
   Claim claim{.env = ReadEnvironment(object["envVars"]),
               .labels = ReadLabels(object["labels"]),
-              .ttl = object["ttl"].As(ParseDuration)};
+              .ttl = object["ttl"].As(ParseDuration),
+              .links = ReadLinks(object["links"])};
   for (const auto& [name, node] : object["secrets"].Entries(kMaxSecrets))
     claim.secrets[name] = ReadSecret(node);
   if (claim.ttl && (*claim.ttl <= Duration() || *claim.ttl > kMaxTtl)) {
@@ -106,6 +108,7 @@ std::string Encode(const Claim& claim) {
   Json json = {{"envVars", claim.env}, {"labels", claim.labels}};
   for (const auto& [name, secret] : claim.secrets) json["secrets"][name] = secret.Reveal();
   if (claim.ttl) json["ttl"] = FormatDuration(*claim.ttl);
+  if (!claim.links.empty()) json["links"] = claim.links;
   return DumpJson(json);
 }
 
@@ -135,7 +138,19 @@ Sandbox ReadSandbox(const Node& object) {
     if (node["port"]) service.port = node["port"].Integer(1, UINT16_MAX);
     service.preview_url = node["previewUrl"].String();
   }
+  if (const Node leak = object["leak"]) {
+    sandbox.leak = {static_cast<uint64_t>(leak["budgetBytes"].Integer(0, INT64_MAX)),
+                    static_cast<uint64_t>(leak["spentBytes"].Integer(0, INT64_MAX))};
+  }
   return sandbox;
+}
+
+std::string Describe(const Leak& leak) {
+  return fmt::format("{} of {} spent", FormatBytes(leak.spent_bytes), FormatBytes(leak.budget_bytes));
+}
+
+Json ToJson(const Leak& leak) {
+  return {{"budgetBytes", leak.budget_bytes}, {"spentBytes", leak.spent_bytes}};
 }
 
 Json ToJson(const Sandbox& sandbox) {
@@ -156,6 +171,7 @@ Json ToJson(const Sandbox& sandbox) {
     json["services"][name] =
         service.port ? Json{{"port", *service.port}, {"previewUrl", service.preview_url}} : Json::object();
   }
+  if (sandbox.leak) json["leak"] = ToJson(*sandbox.leak);
   if (!sandbox.expires_at.empty()) json["expiresAt"] = sandbox.expires_at;
   if (!sandbox.ended_at.empty()) json["endedAt"] = sandbox.ended_at;
   if (!sandbox.termination_reason.empty()) {

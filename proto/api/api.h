@@ -58,6 +58,7 @@ struct Claim {
   std::map<std::string, Secret> secrets;
   Labels labels;
   std::optional<Duration> ttl;
+  std::vector<std::string> links;  // Beside those of its policy.
 };
 Claim ReadClaim(const Node& object);
 std::string Encode(const Claim& claim);
@@ -69,6 +70,11 @@ std::string EncodeSecretValue(const Secret& secret);
 struct Service {
   std::optional<uint16_t> port;
   std::string preview_url;
+};
+
+struct Leak {
+  uint64_t budget_bytes = 0;
+  uint64_t spent_bytes = 0;
 };
 
 struct Sandbox {
@@ -90,9 +96,12 @@ struct Sandbox {
   std::string ended_at;
   std::string termination_reason;
   std::string termination_message;
+  std::optional<Leak> leak;  // If its policy has a leakBudget.
 };
 Sandbox ReadSandbox(const Node& object);
 Json ToJson(const Sandbox& sandbox);
+Json ToJson(const Leak& leak);
+std::string Describe(const Leak& leak);
 
 // Safe in a URL's path as it stands.
 Result<> CheckKey(std::string_view key);

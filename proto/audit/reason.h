@@ -6,12 +6,13 @@
 
 namespace nimbus::egress {
 
-// Every decision has exactly one. The first four let a request pass. The others are in the order in which
+// Every decision has exactly one. The first five let a request pass. The others are in the order in which
 // they are looked for: before the policy, by it from kDeniedHost, and after it from kPrivateAddress.
 enum class Reason {
   kAllowedHost,
   kRule,
   kGrant,
+  kReadHost,
   kRead,
   kNoPolicy,
   kAuditUnavailable,
@@ -24,6 +25,8 @@ enum class Reason {
   kBodyOnRead,
   kReadTooLarge,
   kReadBudget,
+  kLeakBudget,
+  kForeignCredential,
   kPrivateAddress,
   kCredentialInvalid,
   kCredentialWrongDestination,

@@ -44,10 +44,11 @@ inline constexpr std::string_view kPolicyChanged = "policy_changed";
 inline constexpr std::string_view kOverloaded = "overloaded";
 inline constexpr std::string_view kProxyStopped = "proxy_stopped";
 inline constexpr std::string_view kProxyKilled = "proxy_killed";
+inline constexpr std::string_view kTimeLimit = "time_limit";
 inline constexpr std::array kAll{kClientClosed,   kOriginClosed,     kOriginUnreachable, kOriginTls,
                                  kUnconfirmedEnd, kMalformedRequest, kMalformedResponse, kUnmaskableResponse,
                                  kMethodOverride, kPolicyChanged,    kOverloaded,        kProxyStopped,
-                                 kProxyKilled};
+                                 kProxyKilled,    kTimeLimit};
 }  // namespace error
 
 // The values of `decision`. Those of `reason` are in reason.h.
@@ -63,6 +64,7 @@ struct Record {
   std::string method, host, path, decision, reason, address, error;
   uint64_t seq = 0, format = 0, policy_version = 0, unrecorded_refusals = 0;
   uint64_t port = 0, status = 0, head_bytes = 0, bytes_out = 0, bytes_in = 0, duration_ms = 0;
+  uint64_t leak_bits = 0, refused_bits = 0;
   bool tls = true, body = false, upgrade = false, method_override = false, git_fetch = false;
   bool private_address = false, managed = false, after_crash = false, final = false;
   std::vector<std::string> credentials;
@@ -109,6 +111,8 @@ inline constexpr Member kPrev{"prev", &Record::prev};
 inline constexpr Member kPolicyVersion{"policyVersion", &Record::policy_version};
 inline constexpr Member kCredentials{"credentials", &Record::credentials};
 inline constexpr Member kAddress{"address", &Record::address};
+inline constexpr Member kLeakBits{"leakBits", &Record::leak_bits};
+inline constexpr Member kRefusedBits{"refusedBits", &Record::refused_bits};
 inline constexpr Member kBody{"body", &Record::body};
 inline constexpr Member kUpgrade{"upgrade", &Record::upgrade};
 inline constexpr Member kMethodOverride{"methodOverride", &Record::method_override};
@@ -127,41 +131,12 @@ inline constexpr Member kPolicy{"policy", &Record::policy};
 inline constexpr Member kSeals{"seals", &Record::seals};
 
 // The most frequent first.
-inline constexpr std::tuple kMembers{kTime,
-                                     kSeq,
-                                     kSandbox,
-                                     kType,
-                                     kMethod,
-                                     kHost,
-                                     kPort,
-                                     kPath,
-                                     kTls,
-                                     kHeadBytes,
-                                     kDecision,
-                                     kReason,
-                                     kStatus,
-                                     kBytesOut,
-                                     kBytesIn,
-                                     kDurationMs,
-                                     kPrev,
-                                     kPolicyVersion,
-                                     kCredentials,
-                                     kAddress,
-                                     kBody,
-                                     kUpgrade,
-                                     kMethodOverride,
-                                     kGitFetch,
-                                     kPrivate,
-                                     kError,
-                                     kSignature,
-                                     kKey,
-                                     kFormatVersion,
-                                     kManaged,
-                                     kAfterCrash,
-                                     kFinal,
-                                     kUnrecordedRefusals,
-                                     kPolicySha256,
-                                     kPolicy,
-                                     kSeals};
+inline constexpr std::tuple kMembers{
+    kTime,         kSeq,        kSandbox,       kType,           kMethod,      kHost,    kPort,
+    kPath,         kTls,        kHeadBytes,     kDecision,       kReason,      kStatus,  kBytesOut,
+    kBytesIn,      kDurationMs, kPrev,          kPolicyVersion,  kCredentials, kAddress, kLeakBits,
+    kRefusedBits,  kBody,       kUpgrade,       kMethodOverride, kGitFetch,    kPrivate, kError,
+    kSignature,    kKey,        kFormatVersion, kManaged,        kAfterCrash,  kFinal,   kUnrecordedRefusals,
+    kPolicySha256, kPolicy,     kSeals};
 
 }  // namespace nimbus::audit

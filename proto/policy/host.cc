@@ -109,6 +109,13 @@ std::vector<std::string> HostSet::ToStrings() const {
   return strings;
 }
 
+bool HostSet::Contains(const HostPattern& pattern) const {
+  const Index& index = pattern.wildcard ? wildcards_ : exact_;
+  const auto found = index.find(pattern.host.text());
+  const auto has_port = [&](size_t i) { return patterns_[i].port == pattern.port; };
+  return found != index.end() && std::ranges::any_of(found->second, has_port);
+}
+
 bool HostSet::AnyMatch(const HostName& host, uint16_t port, const std::function<bool(size_t)>& visit) const {
   const auto visit_name = [&](const Index& index, std::string_view name) {
     const auto found = index.empty() ? index.end() : index.find(name);

@@ -52,7 +52,11 @@ class HostSet {
   void Add(HostPattern pattern);
 
   const std::vector<HostPattern>& patterns() const { return patterns_; }
+  bool empty() const { return patterns_.empty(); }
   std::vector<std::string> ToStrings() const;
+
+  // Whether that very pattern is among them.
+  bool Contains(const HostPattern& pattern) const;
 
   // Calls `visit` with the index of each matching pattern, most specific first, until it returns true.
   bool AnyMatch(const HostName& host, uint16_t port, const std::function<bool(size_t)>& visit) const;

@@ -5,16 +5,20 @@
 #include "common/base/json.h"
 #include "common/base/text.h"
 #include "common/http/message.h"
+#include "proto/policy/url.h"
 #include "proto/reader/units.h"
 
 namespace nimbus {
 namespace {
 
 constexpr size_t kMaxRules = 1000;
+constexpr size_t kMaxPathsPerRule = 256;
+constexpr size_t kMaxRouteSegments = 32;
+constexpr uint64_t kMaxLeakBudget = uint64_t{1} << 40;
 
 HostSet ReadRequiredHosts(const Node& list) {
   HostSet hosts = ReadHosts(list.Required());
-  if (hosts.patterns().empty()) list.Reject("name at least one host");
+  if (hosts.empty()) list.Reject("name at least one host");
   return hosts;
 }
 
@@ -27,8 +31,36 @@ void RefuseBlank(const Node& object, std::initializer_list<const char*> keys) {
   }
 }
 
+Result<std::string> ParseRoute(std::string_view text) {
+  const std::vector<std::string_view> segments = Split(text, '/');
+  const auto is_misplaced = [&](const std::string_view& segment) {
+    if (segment == "**") return &segment != &segments.back();
+    return segment != "*" && segment.find('*') != std::string_view::npos;
+  };
+  if (text.find_first_of("?# ") != std::string_view::npos || !IsPlainPath(text) ||
+      std::ranges::any_of(segments, is_misplaced)) {
+    return Fail(Error::kInvalid,
+                "{} is not a route such as \"/issues/*/comments\"; * stands for one whole segment, a last ** "
+                "for any number, and there is no query",
+                Quoted(text));
+  }
+  if (segments.size() > kMaxRouteSegments + 1)
+    return Fail(Error::kInvalid, "it has over {} segments", kMaxRouteSegments);
+  return std::string(text);
+}
+
+std::vector<std::string> ReadRoutes(const Node& rule) {
+  const Node list = rule["routes"];
+  std::vector<std::string> routes;
+  for (const Node& item : list.Items(kMaxPathsPerRule))
+    routes.push_back(item.Required().As(ParseRoute).value_or(""));
+  if (list && routes.empty()) list.Reject("name at least one route, or leave the key out for any path");
+  if (list && rule["paths"]) list.Reject("a rule has paths or routes, and not both");
+  return routes;
+}
+
 Rule ReadRule(const Node& node) {
-  RefuseBlank(node.Keys({"hosts", "methods", "paths"}), {"paths"});
+  RefuseBlank(node.Keys({"hosts", "methods", "paths", "routes"}), {"paths", "routes"});
   Rule rule{.hosts = ReadRequiredHosts(node["hosts"])};
   for (const Node& item : node["methods"].Required().Items(32)) {
     std::string method(Trim(item.String()));
@@ -39,19 +71,46 @@ Rule ReadRule(const Node& node) {
     rule.methods.push_back(std::move(method));
   }
   if (rule.methods.empty()) node["methods"].Reject("name at least one method");
-  for (const Node& item : node["paths"].Items(256)) {
+  for (const Node& item : node["paths"].Items(kMaxPathsPerRule)) {
     const std::string path = item.String();
     if (path.find_first_of("*?# ") != std::string::npos || !IsPlainPath(path)) {
       item.Reject(
           fmt::format("{} is not a plain path such as \"/v1/search\"; a path covers all that is below it, "
-                      "and takes no wildcard or query",
+                      "and takes no wildcard or query. For wildcards, use routes",
                       Quoted(path)));
     }
     rule.paths.push_back(path);
   }
   if (node["paths"] && rule.paths.empty())
     node["paths"].Reject("name at least one path, or leave the key out for any");
+  rule.routes = ReadRoutes(node);
   return rule;
+}
+
+Policy ReadPolicyKeys(const Node& object, size_t most_links) {
+  const Node egress = object["egress"];
+  egress.Keys({"deniedHosts", "reads", "rules", "grants", "maxReadRequestBytes", "readBudgetBytesPerMinute",
+               "readHosts", "leakBudget", "links", "requireCredential"});
+  RefuseBlank(egress, {"reads", "maxReadRequestBytes", "readBudgetBytesPerMinute", "leakBudget",
+                       "requireCredential"});
+  Policy policy;
+  policy.allowed_hosts = ReadHosts(object["allowedHosts"]);
+  policy.denied_hosts = ReadHosts(egress["deniedHosts"]);
+  policy.reads = egress["reads"].Bool(true);
+  for (const Node& rule : egress["rules"].Items(kMaxRules)) policy.rules.push_back(ReadRule(rule));
+  for (const Node& grant : egress["grants"].Items(kMaxRules)) {
+    grant.Keys({"type", "hosts"})["type"].Required().Choice({"git-fetch"});
+    policy.grants.push_back({ReadRequiredHosts(grant["hosts"])});
+  }
+  policy.max_read_request_bytes =
+      egress["maxReadRequestBytes"].As(ParseQuantity).value_or(policy.max_read_request_bytes);
+  policy.read_budget_bytes_per_minute = egress["readBudgetBytesPerMinute"].As(ParseQuantity);
+  policy.read_hosts = ReadHosts(egress["readHosts"]);
+  policy.leak_budget = egress["leakBudget"].As(ParseQuantity);
+  if (policy.leak_budget > kMaxLeakBudget) egress["leakBudget"].Reject("it must be at most 1Ti");
+  policy.links = ReadLinks(egress["links"], most_links);
+  policy.require_credential = ReadHosts(egress["requireCredential"]);
+  return policy;
 }
 
 }  // namespace
@@ -71,24 +130,21 @@ HostSet ReadHosts(const Node& list) {
   return hosts;
 }
 
-Policy ReadPolicy(const Node& object) {
-  const Node egress = object["egress"];
-  egress.Keys({"deniedHosts", "reads", "rules", "grants", "maxReadRequestBytes", "readBudgetBytesPerMinute"});
-  RefuseBlank(egress, {"reads", "maxReadRequestBytes", "readBudgetBytesPerMinute"});
-  Policy policy;
-  policy.allowed_hosts = ReadHosts(object["allowedHosts"]);
-  policy.denied_hosts = ReadHosts(egress["deniedHosts"]);
-  policy.reads = egress["reads"].Bool(true);
-  for (const Node& rule : egress["rules"].Items(kMaxRules)) policy.rules.push_back(ReadRule(rule));
-  for (const Node& grant : egress["grants"].Items(kMaxRules)) {
-    grant.Keys({"type", "hosts"})["type"].Required().Choice({"git-fetch"});
-    policy.grants.push_back({ReadRequiredHosts(grant["hosts"])});
-  }
-  policy.max_read_request_bytes =
-      egress["maxReadRequestBytes"].As(ParseQuantity).value_or(policy.max_read_request_bytes);
-  policy.read_budget_bytes_per_minute = egress["readBudgetBytesPerMinute"].As(ParseQuantity);
-  return policy;
+std::vector<std::string> ReadLinks(const Node& list, size_t most) {
+  std::vector<std::string> links;
+  for (const Node& item : list.Items(most)) links.push_back(item.Required().As(ParseLink).value_or(""));
+  return links;
 }
+
+int LevelOf(const Policy& policy) {
+  const bool routed =
+      std::ranges::any_of(policy.rules, [](const Rule& rule) { return !rule.routes.empty(); });
+  const bool reads = policy.leak_budget || !policy.links.empty() || !policy.read_hosts.empty();
+  return routed || reads || !policy.require_credential.empty() ? 2 : 1;
+}
+
+Policy ReadPolicy(const Node& object) { return ReadPolicyKeys(object, kMaxLinksPerList); }
+Policy ReadEnforcedPolicy(const Node& object) { return ReadPolicyKeys(object, 2 * kMaxLinksPerList); }
 
 Json ToJson(const Policy& policy) {
   Json egress = Json::object();
@@ -97,10 +153,15 @@ Json ToJson(const Policy& policy) {
   egress["maxReadRequestBytes"] = policy.max_read_request_bytes;
   if (policy.read_budget_bytes_per_minute)
     egress["readBudgetBytesPerMinute"] = *policy.read_budget_bytes_per_minute;
+  if (!policy.read_hosts.empty()) egress["readHosts"] = policy.read_hosts.ToStrings();
+  if (policy.leak_budget) egress["leakBudget"] = *policy.leak_budget;
+  if (!policy.links.empty()) egress["links"] = policy.links;
+  if (!policy.require_credential.empty()) egress["requireCredential"] = policy.require_credential.ToStrings();
   Json& rules = egress["rules"] = Json::array();
   for (const Rule& rule : policy.rules) {
     rules.push_back({{"hosts", rule.hosts.ToStrings()}, {"methods", rule.methods}});
     if (!rule.paths.empty()) rules.back()["paths"] = rule.paths;
+    if (!rule.routes.empty()) rules.back()["routes"] = rule.routes;
   }
   Json& grants = egress["grants"] = Json::array();
   for (const Grant& grant : policy.grants) {

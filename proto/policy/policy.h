@@ -12,12 +12,15 @@
 namespace nimbus {
 
 inline constexpr size_t kMaxHostsPerList = 100000;
+inline constexpr size_t kMaxLinksPerList = 1000;
 
 // Further requests to permit outside allowedHosts.
 struct Rule {
   HostSet hosts;
   std::vector<std::string> methods;  // Upper case; never empty.
-  std::vector<std::string> paths;    // Whole-segment prefixes; empty for any.
+  // At most one of these two has entries. With neither, any path matches.
+  std::vector<std::string> paths;   // Whole-segment prefixes.
+  std::vector<std::string> routes;  // Whole paths, where `*` is one segment and a last `**` any number.
 };
 
 // The only type is git-fetch.
@@ -33,13 +36,24 @@ struct Policy {
   std::vector<Grant> grants;
   uint64_t max_read_request_bytes = 16 * 1024;
   std::optional<uint64_t> read_budget_bytes_per_minute;
+  HostSet read_hosts;
+  std::optional<uint64_t> leak_budget;  // In bytes.
+  std::vector<std::string> links;       // As ParseLink gives them.
+  HostSet require_credential;
 };
+
+// A proxy takes the policies up to its own level, and refuses the keys of a later one. Release 0.1 has 1.
+inline constexpr int kPolicyLevel = 2;
+int LevelOf(const Policy& policy);
 
 // Reads the two keys from an object that may hold others.
 Policy ReadPolicy(const Node& object);
+// The same for what a proxy is given, which also has a claim's links.
+Policy ReadEnforcedPolicy(const Node& object);
 HostSet ReadHosts(const Node& list);
+std::vector<std::string> ReadLinks(const Node& list, size_t most = kMaxLinksPerList);
 
-// An object of the two keys.
+// An object of the two keys. Those above level 1 are there only if they are set.
 Json ToJson(const Policy& policy);
 
 // False for a path that servers read in different ways. Such a path matches no rule or grant.

@@ -20,7 +20,7 @@ PolicyUpdate ReadPolicyUpdate(const Node& root) {
   root.Keys({"format", "sandbox", "version", "allowedHosts", "egress", "seals"});
   return {.sandbox = root["sandbox"].Required().String(),
           .version = static_cast<uint64_t>(root["version"].Required().Integer(1, INT64_MAX)),
-          .policy = ReadPolicy(root),
+          .policy = ReadEnforcedPolicy(root),
           .seals = ReadCurrentSeals(root["seals"])};
 }
 

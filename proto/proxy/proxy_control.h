@@ -21,8 +21,10 @@ inline constexpr int kProxyStayDownCode = 99;
 // The most audit records, in bytes, that a proxy holds until they are drained.
 inline constexpr size_t kMaxSpoolBytes = 64 << 20;
 
-// On each answer to a drain: the version of the policy in force. The proxies of release 0.1 lack it.
-inline constexpr std::string_view kPolicyVersionHeader = "Nimbus-Policy-Version";
+// On each answer to a drain and to /healthz. The proxies of release 0.1 lack them.
+inline constexpr std::string_view kPolicyVersionHeader = "Nimbus-Policy-Version";  // The one in force.
+inline constexpr std::string_view kPolicyLevelHeader = "Nimbus-Policy-Level";      // Its kPolicyLevel.
+inline constexpr std::string_view kLeakBitsHeader = "Nimbus-Leak-Bits";            // What is spent.
 
 // The public half of a proxy's keys, to be pinned before the workload starts.
 struct ProxyIdentity {

@@ -31,7 +31,12 @@ egress:
   reads: false
   rules:
     - {hosts: [search.example.org], methods: [POST], paths: [/v1/query]}
+    - {hosts: [search.example.org], methods: [PUT], routes: [/v1/*/notes/**]}
   grants:
     - {type: git-fetch, hosts: [git.example.org]}
   maxReadRequestBytes: 8Ki
   readBudgetBytesPerMinute: 1Mi
+  readHosts: [packages.example.org]
+  leakBudget: 4Ki
+  links: ["https://docs.example.org/start"]
+  requireCredential: [api.example.com]

@@ -1,7 +1,7 @@
 #!/usr/bin/python3
 """Measures egress-proxy, beside HAProxy, Squid and mitmproxy.
 
-Usage: tests/isolated tests/bench/proxy.py [--rounds N] [--haproxy-only] [cpu|memory|policy]...
+Usage: tests/isolated tests/bench/proxy.py [--rounds N] [--haproxy-only] [cpu|memory|policy|budget]...
 
 The proxies take turns on the second core; h2load and the nginx origin share the first. nftables
 redirects the client, so each proxy ends one TLS connection and opens another. Only egress-proxy also judges,
@@ -27,6 +27,7 @@ from support.clients import Http1Client, Http2Client  # noqa: E402
 from support.pki import Pki  # noqa: E402
 
 PORT, CLIENT_UID, HTTP1_ONLY_PORT = 8443, 65534, 444
+MANUAL = pathlib.Path("/usr/share/doc/python3/html")
 # Title: requests, h2load's flags, file, whether it carries a credential.
 LOADS = {
     "HTTP/1.1 request, us": (5000, "--h1 -c 16", "1K", True),
@@ -42,6 +43,7 @@ FILES = {
         for seat in range(4)),
     "nginx.conf": f"""daemon off; pid nginx.pid; error_log stderr; events {{ worker_connections 16384; }}
         http {{ access_log off; keepalive_requests 100000000; root .;
+          types {{ text/html html; }} default_type application/octet-stream;
           ssl_protocols TLSv1.3; ssl_ecdh_curve X25519; ssl_certificate origin.pem; ssl_certificate_key origin.pem;
           server {{ listen 127.0.0.2:443 ssl http2; }} server {{ listen 127.0.0.2:{HTTP1_ONLY_PORT} ssl; }} }}\n""",
     "haproxy.cfg": f"""global\n nbthread 1\n maxconn 4000
@@ -149,6 +151,31 @@ def policy(options):
     compare(contestants, options.rounds, {title: load for title, load in LOADS.items() if "request" in title})
 
 
+def budget(options):
+    """Charged reads beside HAProxy, and then beside the same reads without a budget."""
+    pathlib.Path("budget.json").write_text('{"egress": {"leakBudget": "1Gi"}}')
+    pathlib.Path("open.json").write_text("{}")
+    pages = b"".join(path.read_bytes() for path in sorted(MANUAL.glob("library/*.html")))
+    pathlib.Path("manual.html").write_bytes(pages[:25_000_000])
+    pathlib.Path("1K.html").write_bytes(pages[1000:2024])
+    pathlib.Path("links.html").write_text("".join(f'<a href="/{number}">' for number in range(250_000)))
+    loads = {"HTTP/1.1, 1 KiB, us": (5000, "--h1 -c 16", "1K", False),
+             "HTTP/2, 1 KiB, us": (5000, "-c 16 -m 8", "1K", False),
+             "HTTP/1.1, 1 KiB of HTML, us": (5000, "--h1 -c 16", "1K.html", False),
+             "HTTP/2, 1 KiB of HTML, us": (5000, "-c 16 -m 8", "1K.html", False)}
+    downloads = {"100 MiB download, us": LOADS["100 MiB download, us"],
+                 "25 MB of HTML, us": (1, "--h1 -c 1", "manual.html", False)}
+    charged = {"with a budget": (ours(policy="budget.json"), 1)}
+    compare({**charged, "haproxy": PEERS["haproxy"]}, options.rounds, loads)
+    compare({**charged, "without": (ours("state-1", PORT + 1, "open.json"), 1)}, options.rounds, downloads)
+    with running(ours(policy="budget.json")) as pid:
+        client = connect("http/1.1")
+        client.get("/100M")
+        before = memory_kib(pid)
+        client.get("/links.html")
+        print(f"250,000 links: RSS +{memory_kib(pid) - before} KiB, at the peak +{memory_kib(pid, 'VmHWM') - before}")
+
+
 def connect(protocol, origin_port=443, port=PORT):
     sock = socket.create_connection(("127.0.0.1", port + 1000))
     sock.sendall(f"CONNECT origin.test:{origin_port} HTTP/1.1\r\n\r\n".encode())
@@ -194,7 +221,7 @@ def memory(_):
 
 
 def main():
-    parts = {"cpu": cpu, "memory": memory, "policy": policy}
+    parts = {"cpu": cpu, "memory": memory, "policy": policy, "budget": budget}
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--haproxy-only", action="store_true")

@@ -192,3 +192,20 @@ def test_a_scenario_gives_the_same_result(release):
     scenario = min((release / "scenarios").iterdir(), key=lambda path: path.stat().st_size)
     old = subprocess.check_output([release / "bin/nimbus", "simulate", scenario, "--json"])
     assert_within(json.loads(old), json.loads(run_cli(["simulate", scenario, "--json"]).stdout))
+
+
+def test_a_key_that_a_running_proxy_lacks_is_refused_before_it_is_stored(server, trusted):
+    server.apply({"name": "app", "allowedHosts": ["rw.test"], "credentials": NAMESPACE["credentials"]})
+    server.api("PUT", "/v1/namespaces/app/secrets/TOKEN", {"value": "first-secret"})
+    box = server.create("app", secrets={"OWN": "own-secret"})
+    upgrade(server)
+    newer, stored = server.create("app", "newer"), box.get("/policy").json
+    for keys in [{"leakBudget": 9}, {"readHosts": ["ro.test"]}, {"links": ["https://ro.test/"]},
+                 {"requireCredential": ["rw.test"]},
+                 {"rules": [{"hosts": ["ro.test"], "methods": ["POST"], "routes": ["/*"]}]}]:
+        refused = server.api("PUT", box.path + "/policy", {"egress": keys}, expect=409)
+        assert "earlier release" in refused.json["message"]
+        server.api("PUT", newer.path + "/policy", {"egress": keys}, expect=200)
+    assert box.get("/policy").json == stored
+    server.api("DELETE", "/v1/namespaces/app/secrets/TOKEN", expect=204)
+    assert send(box, trusted) == ("403", [])

@@ -67,7 +67,20 @@ def test_p5_it_trusts_the_sandboxes_ca(server, name, registry, client):
     result = sandbox.exec(CLIENTS[client], "--user", "root" if client == "apt" else "user")
     assert GREETING in result.stdout, result.stderr
     assert all(path.endswith("/git-upload-pack") for path in writes(registry))
-    assert any(record.get("host") == "ro.test" and record["tls"] for record in sandbox.get("/audit").lines)
+    records = sandbox.get("/audit").lines
+    assert any(record.get("host") == "ro.test" and record["tls"] for record in records)
+    assert "/time/1/current" not in [record.get("path") for record in records]
+
+
+@pytest.mark.parametrize("client", ["npm", "pip", "apt", "cargo"])
+def test_it_installs_through_read_hosts_with_no_budget_to_spend(server, name, registry, client):
+    # This cargo fetches its index with git.
+    grants = [{"type": "git-fetch", "hosts": ["ro.test"]}] if client == "cargo" else []
+    sandbox = server.create({"name": name, **NAMESPACE, "envVars": {"URL": registry.url},
+                             "egress": {"readHosts": ["ro.test"], "leakBudget": 0, "grants": grants}})
+    assert GREETING in sandbox.exec(CLIENTS[client], "--user", "root" if client == "apt" else "user").stdout
+    assert "read_host" in [record.get("reason") for record in sandbox.get("/audit").lines]
+    assert sandbox.get().json["leak"] == {"budgetBytes": 0, "spentBytes": 0}
 
 
 def test_java_takes_the_store_with_its_customary_password(server, name):

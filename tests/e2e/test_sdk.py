@@ -45,3 +45,24 @@ def test_control_calls(server, name, trusted, untrusted):
     run_program(server, "control.js", TEMPLATE=name, TRUSTED_URL=trusted.url, UNTRUSTED_URL=untrusted.url,
                 E2B_API_KEY=server.key.replace("nimbus_", "e2b_"))
     assert (len(trusted.requests), len(untrusted.requests)) == (2, 2)
+
+
+def test_the_model_vendors_sdks_pass_with_our_key_and_with_no_other(server, name, trusted):
+    @trusted.route("/")
+    async def model(request):
+        await request.read()
+        await request.reply(200, b'{"id": "answered"}', [("content-type", "application/json")])
+
+    keys = {"OPENAI_API_KEY": "our-openai-key", "ANTHROPIC_API_KEY": "our-anthropic-key"}
+    sandbox = server.create({"name": name, "imageRepository": "sandbox-base:clients", "allowedHosts": ["rw.test"],
+                             "credentials": {variable: {"hosts": ["rw.test"]} for variable in keys},
+                             "egress": {"requireCredential": ["rw.test"]}, "envVars": {"MODEL_URL": trusted.url}},
+                            secrets=keys)
+    packed = subprocess.check_output(["tar", "-c", "--exclude=*.map", "--exclude=*.ts", "-C", SDK, "."])
+    sandbox.exec("tar -x", input=packed, text=False)
+    for outcomes in json.loads(sandbox.exec("node models.js").stdout).values():
+        assert [outcomes.pop("ours"), outcomes.pop("theirs in a cookie")] == ["answered"] * 2
+        assert list(outcomes.values()) == ["foreign_credential"] * 6
+    sent = [each.headers.get("x-api-key") or each.headers["authorization"] for each in trusted.requests]
+    assert [key.removeprefix("Bearer ") for key in sent] == ["our-openai-key"] * 2 + ["our-anthropic-key"] * 2
+    assert not any("stranger" in str(each.fields) for each in trusted.requests)

@@ -64,3 +64,16 @@ def test_h6_a_get_that_offers_h2c_is_a_read_and_the_offer_is_dropped(proxy, star
     assert subprocess.check_output(command) == b"ok"
     assert not any({"upgrade", "http2-settings"} & set(request.headers) for request in origin.requests)
     assert [record["reason"] for record in proxy.decisions(4)[1:]] == ["read"] * 3
+
+
+def test_a_route_matches_whole_paths(start_proxy, origin):
+    rule = {"hosts": ["ro.test"], "methods": ["POST"], "routes": ["/pulls", "/issues/*/comments", "/files/**"]}
+    client = start_proxy({"egress": {"rules": [rule]}}).https("ro.test", origin.port)
+    for path in ["/pulls/", "/pulls/7/merge", "/pullsx", "/issues/comments", "/issues//comments", "/filesx",
+                 "/issues/7/8/comments", "/issues/7/comments/9", "/issues/../comments", "/issues/7%2F8/comments",
+                 "/issues/7;x/comments", "/files/../pulls/7/merge"]:
+        assert client.post(path, b"").verdict == (403, "write_to_untrusted_host"), path
+    assert origin.connections == 0
+    permitted = ["/pulls", "/pulls?draft=1", "/issues/7/comments", "/files", "/files/", "/files/a/b"]
+    assert [client.post(path).status for path in permitted] == [200] * 6
+    assert [request.target for request in origin.requests] == permitted

@@ -20,7 +20,9 @@ def loads(tmp_path):
     def check(document):
         (tmp_path / "file.json").write_text(json.dumps(document))
         # The listener is looked at after the file, so its error means that the file has loaded.
-        flags = ["--policy", tmp_path / "file.json", "--state-dir", tmp_path / "state", "--listen", "nowhere"]
+        (tmp_path / "seals.json").write_text("{}")
+        flags = ["--policy", tmp_path / "file.json", "--seals", tmp_path / "seals.json",
+                 "--state-dir", tmp_path / "state", "--listen", "nowhere"]
         return b"--listen" in subprocess.run([binary("egress-proxy"), "serve", *flags], capture_output=True).stderr
     return check
 

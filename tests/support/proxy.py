@@ -21,7 +21,7 @@ LOOPBACK_IS_PUBLIC = ["--assume-public", "127.0.0.0/8", "--assume-public", "::1"
 class Proxy:
     """Every name of NAMES is 127.0.0.1, and v6.test is ::1."""
 
-    def __init__(self, folder, pki, policy, flags=LOOPBACK_IS_PUBLIC, wrapper=(), program=None):
+    def __init__(self, folder, pki, policy, flags=LOOPBACK_IS_PUBLIC, wrapper=(), program=None, with_seals=False):
         self.folder = pathlib.Path(folder)
         self.folder.mkdir(exist_ok=True)
         self.state, self.log = self.folder / "state", self.folder / "log"
@@ -35,6 +35,10 @@ class Proxy:
         if policy is not None:
             self.policy_file.write_text(json.dumps(policy))
             self.command += ["--policy", self.policy_file]
+        if with_seals:
+            self.seals_file = self.folder / "seals.json"
+            self.seals_file.write_text("{}")
+            self.command += ["--seals", self.seals_file]
         self.sockets = []
         self.start()
 
@@ -76,6 +80,13 @@ class Proxy:
     def seal(self, secret, *flags, host="rw.test"):
         command = [binary("egress-proxy"), "seal", "--public-key", self.state / "seal.pub", "--host", host]
         return subprocess.check_output([*command, *flags], input=secret, text=True).strip()
+
+    def list_seal(self, name, secret, *flags, host="rw.test"):
+        """Makes a seal the current one of that name, in a proxy that was started `with_seals`."""
+        seal = self.seal(secret, "--name", name, *flags, host=host)
+        self.seals_file.write_text(json.dumps({**json.loads(self.seals_file.read_text()), name: seal}))
+        self.reload()
+        return seal
 
     def records(self):
         return [json.loads(line) for line in self.audit_file.read_bytes().split(b"\n")[:-1]]

@@ -1,0 +1,44 @@
+// One sandbox's leak budget: what is spent, what is known, and whose responses may teach.
+#pragma once
+
+#include <optional>
+
+#include "egress-proxy/judge/charge.h"
+#include "egress-proxy/leak/counter.h"
+#include "egress-proxy/leak/named_hosts.h"
+#include "egress-proxy/state.h"
+
+namespace nimbus::egress {
+
+// It keeps no file until a policy has a budget.
+class LeakAccount {
+ public:
+  explicit LeakAccount(State& state);
+
+  // For each policy, before a request is judged by it. It cannot fail, since a policy may be a revocation: if
+  // the counter cannot be made, nothing is left to spend.
+  void Adopt(const Policy& policy);
+
+  uint64_t budget_bits() const { return budget_bits_; }
+  // A lost counter counts as the whole budget.
+  uint64_t spent_bits() const { return counter_ ? counter_->bits() : budget_bits_; }
+
+  // The refusal for a read of that charge, unless so much is left.
+  std::optional<Refusal> Check(const Policy& policy, uint64_t bits) const;
+  // On a refusal, the read must not be sent.
+  std::optional<Refusal> Pay(const Description& read, uint64_t bits);
+
+  bool MayLearnFrom(const HostName& host) const { return !named_.Has(host); }
+  KnownTexts& known() { return known_; }
+
+ private:
+  Result<> StartCounting();
+
+  State& state_;
+  NamedHosts named_;
+  std::optional<LeakCounter> counter_;
+  KnownTexts known_;
+  uint64_t budget_bits_ = 0;
+};
+
+}  // namespace nimbus::egress

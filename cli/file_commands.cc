@@ -29,7 +29,7 @@ struct RemotePath {
 
 class Copier {
  public:
-  Copier(DaemonClient daemon, std::string user) : daemon_(std::move(daemon)), user_(std::move(user)) {}
+  Copier(const DaemonClient& daemon, std::string user) : daemon_(daemon), user_(std::move(user)) {}
 
   Result<> In(const std::string& local, std::string remote) {
     std::error_code error;
@@ -109,7 +109,7 @@ Result<int> Copy(const Arguments& arguments) {
   }
   TRY_ASSIGN(const Target target, FindTarget((from ? from : to)->sandbox));
   TRY_ASSIGN(DaemonClient daemon, target.client.Connect(target.name));
-  Copier copier(std::move(daemon), arguments.user);
+  Copier copier(daemon, arguments.user);
   TRY(from ? copier.Out(from->path, arguments.destination) : copier.In(arguments.source, to->path));
   return 0;
 }

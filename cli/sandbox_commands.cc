@@ -95,6 +95,8 @@ Result<int> Create(const Arguments& arguments) {
   const std::string& text = answer.body;
   if (answer.head.status != 201 && body != api::Encode({}))
     Say("warning: the sandbox existed, so --env, --secret, --label, --link and --ttl changed nothing");
+  if (!claim.links.empty() && !ReadJsonText(text, api::ReadSandbox).value_or(api::Sandbox()).leak)
+    Say("warning: its policy has no egress.leakBudget, so --link changes nothing");
   return Show(arguments, target, text);
 }
 

@@ -25,7 +25,8 @@ std::optional<IpPort> OriginalDestination(int fd) {
 
 std::string DescribePolicy(const Policy& policy, const CurrentSeals& seals) {
   constexpr size_t kLongestInRecord = 64 << 10;
-  const std::string text = DumpJson(ToJson(policy));
+  Json json = ToJson(policy);
+  std::string text = DumpJson(json);
   // A seal's digest shows when it was rotated, and nothing of its secret.
   Json digests = Json::object();
   for (const auto& [name, seal] : seals)
@@ -33,6 +34,8 @@ std::string DescribePolicy(const Policy& policy, const CurrentSeals& seals) {
   std::string members;
   AppendMember(members, audit::kSeals, DumpJson(digests));
   AppendMember(members, audit::kPolicySha256, EncodeHex(Sha256(text)));
+  // Or a claim's links could keep the rest of the policy off the record.
+  if (text.size() > kLongestInRecord && json["egress"].erase("links") > 0) text = DumpJson(json);
   if (text.size() <= kLongestInRecord) AppendMember(members, audit::kPolicy, text);
   return members;
 }

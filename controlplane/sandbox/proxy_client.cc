@@ -28,7 +28,10 @@ ProxyClient::Standing ReadStanding(const http::Headers& headers) {
 }  // namespace
 
 ProxyClient::ProxyClient(std::string sandbox, Placement placement, const SigningKey& control_key)
-    : sandbox_(std::move(sandbox)), placement_(std::move(placement)), control_key_(control_key) {}
+    : sandbox_(std::move(sandbox)),
+      placement_(std::move(placement)),
+      control_key_(control_key),
+      access_(Fail(Error::kInternal, "no call has been made")) {}
 
 Result<ProxyClient::Access> ProxyClient::MakeAccess() const {
   http::Endpoint endpoint{placement_.proxy, std::string(kProxyAdminHost), NewClientContext()};

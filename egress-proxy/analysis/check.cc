@@ -47,7 +47,7 @@ CheckResult CheckCharge(const Policy& policy, const http::RequestHead& head, con
   }
   return {true, std::string(NameOf(Reason::kRead)),
           fmt::format("It is a read, and costs a new sandbox {} of the {} bytes of egress.leakBudget.",
-                      static_cast<double>(bits) / 8, budget),
+                      (bits + 7) / 8, budget),
           "egress.leakBudget", bits};
 }
 

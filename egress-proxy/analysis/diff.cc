@@ -358,12 +358,13 @@ class Differ {
   }
 
   void CompareLinks() {
+    if (!sides_[0]->policy.leak_budget || !sides_[1]->policy.leak_budget) return;
     for (const bool opens : {true, false}) {
       const Policy& policy = sides_[opens ? 1 : 0]->policy;
       const std::vector<std::string>& other_links = sides_[opens ? 0 : 1]->policy.links;
       const std::set<std::string> others(other_links.begin(), other_links.end());
       for (const std::string& link : policy.links) {
-        if (!policy.leak_budget || others.contains(link)) continue;
+        if (others.contains(link)) continue;
         changes_.push_back({opens, "a cheap read of one link", "GET " + link, opens ? "not known" : "known",
                             opens ? "known" : "not known"});
       }

@@ -118,10 +118,10 @@ class Linter {
     if (const auto suffix = open_.SharedSuffix(host)) {
       Report("shared-hosting", "reaches {}, below which anyone can get a name; list your own names", *suffix);
     } else if (const auto upload = any_path ? OpenHosts::UploadHost(host) : std::nullopt) {
-      Report(
-          "open-upload",
-          "lets the sandbox write to a stranger's account at {}; permit your own paths with a rule instead",
-          *upload);
+      Report("open-upload",
+             "lets the sandbox write to a stranger's account at {}; permit your own paths with a rule "
+             "instead, or add it to egress.requireCredential",
+             *upload);
     }
   }
 

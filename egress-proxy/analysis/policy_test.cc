@@ -163,6 +163,8 @@ TEST(Diff, KnowsBudgetsReadHostsLinksRoutesAndRequiredCredentials) {
       ElementsAre("+reads that tell over 9 bytes in all, from any other host", "+a cheap read of one link"));
   EXPECT_THAT(Changes("egress: {leakBudget: 9}", "egress: {leakBudget: 9, readHosts: [a.test]}"),
               ElementsAre("+reads that tell over 9 bytes in all, from a.test"));
+  EXPECT_THAT(Changes("", "egress: {leakBudget: 9, links: ['https://a.test']}"),
+              ElementsAre("-reads that tell over 9 bytes in all, from any other host"));
   EXPECT_THAT(Changes("egress: {requireCredential: [a.test]}", ""),
               ElementsAre("+strangers' credentials, and writes with none, to a.test"));
   const std::string rule = "egress: {rules: [{hosts: [a.test], methods: [POST], ";

@@ -212,7 +212,7 @@ std::string Leaks(const Summary& summary) {
                        totals.bytes,
                        refused});
     }
-    std::ranges::stable_partition(lines, &Line::alarming);
+    std::stable_partition(lines.begin(), lines.end(), std::mem_fn(&Line::alarming));
     return Table({{title, ""}, {"Reads", "Dearest", "Spent"}}, lines, tally.rest().requests);
   };
   if (summary.spenders.Rows().empty()) return "";

@@ -76,8 +76,12 @@ std::vector<std::string> Suggester::Paths::List() const {
 // Requests do not show what a policy has kept from happening.
 void Suggester::TakePolicy(const Record& record) {
   const Result<Json> json = ParseJson(record.line);
-  if (!json) return;
-  Result<Policy> policy = ReadJson(*json, [](const Node& root) { return ReadPolicy(root["policy"]); });
+  if (!json || !json->contains("policy")) {
+    lacks_policy_ = true;
+    return;
+  }
+  Result<Policy> policy =
+      ReadJson(*json, [](const Node& root) { return ReadEnforcedPolicy(root["policy"]); });
   if (!policy || LevelOf(*policy) == 1) return;
   for (const std::string& host : policy->require_credential.ToStrings()) required_.insert(host);
   logged_ = std::move(*policy);
@@ -183,6 +187,7 @@ void Suggester::KeepLeakBudget() {
   const uint64_t ample = (2 * most_bytes / 1024 + 1) * 1024;
   policy.leak_budget = std::max(most_bytes, std::min(ample, logged_.leak_budget.value_or(ample)));
   policy.links = logged_.links;
+  policy.links.resize(std::min(policy.links.size(), kMaxLinksPerList));
   suggestion_.notes.push_back(
       fmt::format("the most that one sandbox spent of its leakBudget is {} bytes", most_bytes));
 }
@@ -219,6 +224,9 @@ Suggester::Suggestion Suggester::Finish() {
         "reads are listed as rules. A rule has no size cap and permits a body, so keep only hosts "
         "that you know");
   }
+  if (lacks_policy_)
+    notes.emplace_back(
+        "a policy was too large for the log; copy its routes and requireCredential, if it has any");
   NoteRefusalsThatPass();
   return std::move(suggestion_);
 }

@@ -58,6 +58,7 @@ class Suggester {
   uint64_t most_leak_bits_ = 0;
   Policy logged_;  // The latest in the log that has routes, links or requireCredential.
   std::set<std::string> required_;
+  bool lacks_policy_ = false;
   std::map<std::string, Record> refused_by_policy_;  // One for each such key of refused_writes.
   std::string why_all_reads_;
   uint64_t largest_read_ = 0;

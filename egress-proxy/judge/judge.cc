@@ -239,13 +239,13 @@ Refusal RefuseLeak(const Policy& policy, uint64_t bits, uint64_t bits_left, uint
   std::string text = fmt::format(
       "This read would cost {} bytes, and {} are left of egress.leakBudget, which is {} for the sandbox's "
       "life. ",
-      static_cast<double>(bits) / 8, static_cast<double>(bits_left) / 8, policy.leak_budget.value_or(0));
+      (bits + 7) / 8, bits_left / 8, policy.leak_budget.value_or(0));
   if (bits_for_link <= bits_left) {
     text += fmt::format(
         "You can still follow a link from a page that you have read, just as it stands there, for {} bytes. "
         "Any "
         "other URL costs its length, and so does a cookie or a range of your own making. ",
-        static_cast<double>(bits_for_link) / 8);
+        (bits_for_link + 7) / 8);
   } else {
     text += "That is too little for any link, and waiting does not renew it. ";
   }

@@ -1,6 +1,7 @@
 #include "egress-proxy/judge/own_credentials.h"
 
 #include <algorithm>
+#include <array>
 #include <span>
 
 #include "common/base/bytes.h"
@@ -87,16 +88,24 @@ bool HasOnlyOwnSeals(std::string_view value) {
   return true;
 }
 
-// Some servers also end a parameter at a semicolon.
+bool IsCredentialParameter(std::string_view written, const std::vector<std::string>& own_places) {
+  const std::string decoded = PercentDecode(written);
+  return std::ranges::any_of(std::array{Letters(decoded), Letters(Cut(decoded, '[').first)},
+                             [&](const std::string& name) {
+                               return IsListed(kParameters, name) || EndsAsListed(kParameterEndings, name) ||
+                                      IsOwnPlace(own_places, name);
+                             });
+}
+
+// Some servers also end a parameter at a semicolon, so it is read both ways.
 std::optional<std::string> ForeignParameter(std::string_view query,
                                             const std::vector<std::string>& own_places) {
-  while (!query.empty()) {
-    const auto [written, value] = Cut(TakeFront(query, query.find_first_of("&;")), '=');
-    TakeFront(query, 1);
-    const std::string name = Letters(PercentDecode(written));
-    const bool takes_one =
-        IsListed(kParameters, name) || EndsAsListed(kParameterEndings, name) || IsOwnPlace(own_places, name);
-    if (takes_one && !value.empty() && !IsMarked(value)) return std::string(written);
+  for (const std::string_view separators : {"&", "&;"}) {
+    for (std::string_view rest = query; !rest.empty(); TakeFront(rest, 1)) {
+      const auto [name, value] = Cut(TakeFront(rest, rest.find_first_of(separators)), '=');
+      if (!value.empty() && !IsMarked(value) && IsCredentialParameter(name, own_places))
+        return std::string(name);
+    }
   }
   return std::nullopt;
 }
@@ -118,7 +127,8 @@ bool NeedsOwnCredential(const RequestFacts& request, Reason reason) {
 
 std::optional<Refusal> JudgeCredentials(const http::RequestHead& head, const Outline& outline,
                                         const std::vector<std::string>& own_places, bool needs_own) {
-  bool has_own = outline.target.find(kOwnMark) != std::string::npos;
+  // A server may take what follows a # for a fragment.
+  bool has_own = outline.target.find(kOwnMark) < outline.target.find('#');
   for (size_t i = 0; i < head.headers.size(); ++i) {
     http::Field header = head.headers[i];
     if (EqualsIgnoringCase(header.name, "cookie")) continue;  // It is dropped.

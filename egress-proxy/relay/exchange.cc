@@ -271,6 +271,7 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
   }
 
   void SendEnd() {
+    if (credentials_judged_) trailers_ = {};
     for (const auto [name, value] : trailers_) outcome_.bytes_out += name.size() + value.size() + 4;
     call_->End(trailers_);
   }

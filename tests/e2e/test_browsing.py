@@ -105,3 +105,11 @@ def test_a_claims_links_are_cheap_and_every_view_shows_what_is_spent(server, nam
         assert change in changes and changes.count("\n") == bool(change)
     suggested = json.loads(egress("suggest", input=log).stdout)["egress"]
     assert (suggested["reads"], suggested["rules"], suggested["leakBudget"]) == (True, [], 10)
+
+
+@pytest.mark.parametrize("length", [1, 200])
+def test_no_number_of_links_keeps_a_policy_off_the_record(server, name, length):
+    policy = {"leakBudget": 9, "links": ["https://ro.test/"], "requireCredential": ["rw.test"]}
+    links = [f"https://ro.test/{number}/{'x' * length}" for number in range(1000)]
+    log = server.create({"name": name, "egress": policy}, links=links).get("/audit").body.decode()
+    assert json.loads(egress("suggest", input=log).stdout)["egress"]["requireCredential"] == ["rw.test"]

@@ -74,11 +74,12 @@ def test_p5_it_trusts_the_sandboxes_ca(server, name, registry, client):
 
 @pytest.mark.parametrize("client", ["npm", "pip", "apt", "cargo"])
 def test_it_installs_through_read_hosts_with_no_budget_to_spend(server, name, registry, client):
-    # This cargo fetches its index with git.
-    grants = [{"type": "git-fetch", "hosts": ["ro.test"]}] if client == "cargo" else []
-    sandbox = server.create({"name": name, **NAMESPACE, "envVars": {"URL": registry.url},
-                             "egress": {"readHosts": ["ro.test"], "leakBudget": 0, "grants": grants}})
-    assert GREETING in sandbox.exec(CLIENTS[client], "--user", "root" if client == "apt" else "user").stdout
+    # Debian 12's cargo reads an index without git only if it is told to. Later ones do so by default.
+    variables = {"URL": registry.url, "RUSTC_BOOTSTRAP": "1", "CARGO_UNSTABLE_SPARSE_REGISTRY": "true"}
+    sandbox = server.create({"name": name, **NAMESPACE, "envVars": variables,
+                             "egress": {"readHosts": ["ro.test"], "leakBudget": 0}})
+    command = CLIENTS[client].replace("$URL/git/index", "sparse+$URL/index/")
+    assert GREETING in sandbox.exec(command, "--user", "root" if client == "apt" else "user").stdout
     assert "read_host" in [record.get("reason") for record in sandbox.get("/audit").lines]
     assert sandbox.get().json["leak"] == {"budgetBytes": 0, "spentBytes": 0}
 

@@ -14,7 +14,7 @@ FOREIGN, THEIRS = (403, "foreign_credential"), "sk-a-strangers-key"
 HEADERS = ["Authorization", "X-Api-Key", "api-key", "X_API_KEY", "x-goog-api-key", "Private-Token", "X-Auth-Token",
            "Ocp-Apim-Subscription-Key", "X-Amz-Security-Token", "X-Ours"]
 PARAMETERS = ["key", "api_key", "apiKey", "api%5Fkey", "key[]", "access_token", "token", "X-Amz-Credential", "ours",
-              "a=1;key"]
+              "a=1;key", "api_key;", "api_key[0]"]
 
 
 def basic(user, password):
@@ -45,7 +45,7 @@ def test_a_strangers_key_is_refused_in_each_place_and_also_beside_our_seal(proxy
     attempts = [("/", [(name, THEIRS)]) for name in HEADERS] + [(f"/?{name}={THEIRS}", []) for name in PARAMETERS]
     attempts += [("/", [("Sec-WebSocket-Protocol", f"realtime, openai-insecure-api-key.{THEIRS}")])]
     attempts += [(target, [*headers, *ours]) for target, headers in attempts] + [
-        (f"/?ours={own}&ours={THEIRS}", []),
+        (f"/?ours={own}&ours={THEIRS}", []), (f"/?ours={own}&key=;{THEIRS}", []),
         *(("/", [("Authorization", value)]) for value in
           [f"Bearer {THEIRS} {own}", f"Bearer {own},{THEIRS}", f"Bearer {THEIRS}{own}", basic(THEIRS, own),
            basic(own, THEIRS), "Bearer " + proxy.seal(THEIRS, "--name", "HOMEMADE")])]
@@ -63,7 +63,18 @@ def test_a_write_without_a_seal_is_refused(proxy, origin):
                                   ("GET", [("Connection", "Upgrade"), ("Upgrade", "websocket")], None),
                                   ("POST", [("X-Not-Its-Place", proxy.own)], b"x")]:
         assert proxy.https("rw.test", origin.port).request(method, "/", headers, body).verdict == FOREIGN
+    assert proxy.https("rw.test", origin.port).post(f"/?a#&ours={proxy.own}").verdict == FOREIGN
     assert origin.connections == 0
+
+
+def test_trailers_are_dropped(proxy, origin, protocol):
+    for host in ("rw.test", "other.test"):
+        client = proxy.https(host, origin.port, protocol)
+        client.start("POST", "/", [("X-Api-Key", proxy.own)] if host == "rw.test" else [])
+        client.write(b"data")
+        client.end([("x-api-key", THEIRS)])
+        assert client.response().status == 200
+    assert [request.trailers for request in origin.requests] == [{}, {"x-api-key": THEIRS}]
 
 
 def test_a_tunnel_is_refused(start_proxy):

@@ -89,13 +89,13 @@ def go_files(greeting):
 
 
 def cargo_files(origin, folder, greeting):
-    """Serves the index at /git/index, as cargo reads that with libgit2 and crates with libcurl."""
+    """Serves the index at /git/index, as cargo reads that with libgit2 and crates with libcurl, and at /index."""
     crate = _tar_gz(write_tree(folder / "crate", {
         "Cargo.toml": '[package]\nname = "greeting"\nversion = "1.0.0"\n', "src/lib.rs": greeting}),
         "greeting-1.0.0")
     entry = {"name": "greeting", "vers": "1.0.0", "deps": [], "features": {},
              "cksum": hashlib.sha256(crate).hexdigest()}
-    make_repository(folder / "index", {"config.json": json.dumps({"dl": f"{origin.url}/crates"}),
-                                       "gr/ee/greeting": json.dumps(entry)})
+    index = {"config.json": json.dumps({"dl": f"{origin.url}/crates"}), "gr/ee/greeting": json.dumps(entry)}
+    make_repository(folder / "index", index)
     serve_git(origin, folder)
-    return {"/crates/greeting/1.0.0/download": crate}
+    return {"/crates/greeting/1.0.0/download": crate, **{f"/index/{name}": text for name, text in index.items()}}

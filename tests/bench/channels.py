@@ -17,7 +17,7 @@ import time
 sys.path.insert(0, str(pathlib.Path(__file__).parents[1]))
 from support.origins import Origin  # noqa: E402
 from support.pki import Pki  # noqa: E402
-from support.proxy import Proxy  # noqa: E402
+from support.proxy import PROXY, Proxy  # noqa: E402
 
 chance = random.Random(12)
 
@@ -70,8 +70,14 @@ def pacing(proxy, origin, slot, count):
             writes.append(time.monotonic())
             await asyncio.sleep(0)
 
-    client, sent = proxy.https("ro.test", origin.port), [chance.randrange(2) for _ in range(count)]
-    client.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 16)
+    # Small segments and a small window keep the proxy's own buffer small, so that little hides the pace.
+    sock = socket.socket()
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 14)
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 1400)
+    sock.connect(("127.0.0.1", PROXY))
+    sock.sendall(f"CONNECT ro.test:{origin.port} HTTP/1.1\r\n\r\n".encode())
+    sock.recv(100)
+    client, sent = proxy.https("ro.test", origin.port, sock=sock), [chance.randrange(2) for _ in range(count)]
     client.start("GET", "/link", end=True)
     began = time.monotonic() + 1
     for number, bit in enumerate(sent):
@@ -82,7 +88,7 @@ def pacing(proxy, origin, slot, count):
     client.sock.close()
     busy = {math.floor((moment - began) / slot) for moment in writes}
     rate = capacity(sent, [number in busy for number in range(count)], 2) / slot
-    print(f"pacing, slots of {slot * 1000:g} ms: {rate:.0f} bit/s")
+    print(f"pacing, slots of {slot * 1000:g} ms: {rate:.0f} bit/s, which is {rate * slot:.2f} of a bit in each")
 
 
 with tempfile.TemporaryDirectory() as folder:
@@ -93,5 +99,5 @@ with tempfile.TemporaryDirectory() as folder:
         stack.callback(running.stop)
         for choices, seconds, reads in [(4, 0.001, 1000), (16, 0.002, 300), (256, 0.002, 40)]:
             timing(running, helper, choices, seconds, reads)
-        for seconds in (0.08, 0.04, 0.02, 0.01):
-            pacing(running, helper, seconds, int(6 / seconds))
+        for seconds in (0.04, 0.02, 0.01, 0.005, 0.002):
+            pacing(running, helper, seconds, int(4 / seconds))

@@ -275,8 +275,9 @@ class Schedule {
 
   void CheckLiveSandboxes() {
     CheckOneLiveSandboxForEachKey();
-    for (const SandboxRecord& record :
-         world_.observer->ListSandboxes({.states = {api::State::kTerminated}}).value()) {
+    const std::vector<SandboxRecord> ended =
+        world_.observer->ListSandboxes({.states = {api::State::kTerminated}}).value();
+    for (const SandboxRecord& record : ended) {
       if (!record.successor.empty()) verdict_.met.insert("a successor");
       if (record.lease.epoch > 2) verdict_.met.insert("a lease that was taken over");
     }

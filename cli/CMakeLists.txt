@@ -4,9 +4,9 @@ add_compile_options($<$<CONFIG:Release>:-O1> $<$<CONFIG:Sanitize>:-O0>)
 nimbus_library(cli_client
   SOURCES client/api_client.cc client/session.cc client/terminal.cc client/transfer.cc USES plane_sandbox proto_api)
 nimbus_library(cli_client_files SOURCES client/files.cc USES cli_client plane_process sandboxd_files)
-nimbus_library(cli_single_run SOURCES single_run.cc USES cli_client plane_conformance)
+nimbus_library(cli_single_run SOURCES checkout.cc single_run.cc USES cli_client_files plane_conformance)
 nimbus_binary(nimbus
-  SOURCES admin_commands.cc audit_commands.cc audit_source.cc file_commands.cc input.cc
+  SOURCES admin_commands.cc approval_commands.cc audit_commands.cc audit_source.cc file_commands.cc input.cc
           main.cc namespace_commands.cc output.cc policy_commands.cc provider_commands.cc
           run_commands.cc sandbox_commands.cc serve_command.cc simulate_command.cc
           watch_commands.cc commands.h

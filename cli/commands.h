@@ -39,6 +39,9 @@ struct Arguments {
   std::vector<std::string> labels;
   std::vector<std::string> links;
   std::vector<std::string> states;
+  std::vector<std::string> refs;
+  std::vector<std::string> tools;
+  std::string if_match;
   std::string user;
   std::string working_dir;
   std::string timeout;
@@ -60,6 +63,9 @@ struct Arguments {
   bool terminal = false;
   bool has_body = false;
   bool from_env = false;
+  bool always = false;
+  bool etag = false;
+  bool public_previews = false;
 };
 
 // A configuration file has a key for each flag of `serve`.
@@ -110,6 +116,10 @@ Result<int> SetPolicy(const Arguments& arguments);
 Result<int> GetPolicy(const Arguments& arguments);
 Result<int> Preview(const Arguments& arguments);
 Result<int> RotateTokens(const Arguments& arguments);
+
+Result<int> ListApprovals(const Arguments& arguments);
+Result<int> Approve(const Arguments& arguments);
+Result<int> Deny(const Arguments& arguments);
 
 Result<int> Exec(const Arguments& arguments);
 Result<int> Shell(const Arguments& arguments);

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <filesystem>
 
 #include "cli/client/files.h"
@@ -5,6 +6,7 @@
 #include "cli/output.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
+#include "common/io/files.h"
 #include "proto/reader/json_text.h"
 
 namespace nimbus::cli {
@@ -26,6 +28,52 @@ struct RemotePath {
     return RemotePath{std::string(text.substr(0, colon)), std::string(path.empty() ? "." : path)};
   }
 };
+
+// Whether git would take a file of that name for a hook or for its settings.
+bool CanInstructGit(const fs::path& path) {
+  const std::string name = ToLower("/" + path.lexically_normal().string());
+  if (name.ends_with("/.git")) return true;
+  if (name.find(".git/") == std::string::npos || name.ends_with('/') || name.ends_with(".sample"))
+    return false;
+  return name.find("/hooks") != std::string::npos || name.ends_with("/config") ||
+         name.ends_with("/config.worktree") || name.ends_with("/commondir");
+}
+
+// A repository's usual settings name no program.
+bool MayRunProgram(const fs::path& path) {
+  std::error_code error;
+  const fs::file_status status = fs::symlink_status(path, error);
+  if (fs::is_directory(status)) return false;
+  if (!fs::is_regular_file(status) || !ToLower(path.filename().string()).starts_with("config")) return true;
+  const std::string settings = ToLower(ReadFile(path, 1 << 20).value_or("include"));
+  return std::ranges::any_of(std::array{"fsmonitor", "hook", "command", "cmd", "pager", "editor", "filter",
+                                        "helper", "alias", "include", "askpass", "program", "driver",
+                                        "textconv", "external", "ext::", "pack =", "pack="},
+                             [&](const char* word) { return settings.find(word) != std::string::npos; });
+}
+
+Result<> DownloadAndWarn(const Remote& remote, const std::string& folder) {
+  constexpr size_t kMostSuspects = 1000;
+  std::vector<fs::path> suspects;
+  size_t unchecked = 0;
+  TRY(DownloadFolder(remote, folder, [&](std::string_view name) {
+    const fs::path path = (fs::path(folder) / name).lexically_normal();
+    if (!CanInstructGit(path)) return;
+    if (suspects.size() < kMostSuspects) {
+      suspects.push_back(path);
+    } else {
+      ++unchecked;
+    }
+  }));
+  for (const fs::path& path : suspects) {
+    if (MayRunProgram(path))
+      Say(fmt::format("warning: {} comes from the sandbox, and can make git run a program here",
+                      Printable(path.string())));
+  }
+  if (unchecked > 0)
+    Say(fmt::format("warning: {} more of git's hooks and settings come from the sandbox", unchecked));
+  return {};
+}
 
 class Copier {
  public:
@@ -51,7 +99,7 @@ class Copier {
   Result<> Out(const std::string& remote, std::string local) {
     TRY_ASSIGN(const Entry entry, Stat(remote));
     if (entry.folder && local == "-") return DownloadFile(Request("GET", "/workspace", remote), local, 0);
-    if (entry.folder) return DownloadFolder(Request("GET", "/workspace", remote), local);
+    if (entry.folder) return DownloadAndWarn(Request("GET", "/workspace", remote), local);
     std::error_code error;
     if (local.ends_with('/') || fs::is_directory(local, error))
       local = fs::path(local) / fs::path(remote).filename();
@@ -110,7 +158,9 @@ Result<int> Copy(const Arguments& arguments) {
   TRY_ASSIGN(const Target target, FindTarget((from ? from : to)->sandbox));
   TRY_ASSIGN(DaemonClient daemon, target.client.Connect(target.name));
   Copier copier(daemon, arguments.user);
-  TRY(from ? copier.Out(from->path, arguments.destination) : copier.In(arguments.source, to->path));
+  // Unpacking changes the working directory.
+  const std::string local = arguments.destination == "-" ? "-" : fs::absolute(arguments.destination).string();
+  TRY(from ? copier.Out(from->path, local) : copier.In(arguments.source, to->path));
   return 0;
 }
 

@@ -1,6 +1,5 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
-#include <cstring>
 
 #include "cli/client/api_client.h"
 #include "cli/commands.h"
@@ -44,6 +43,10 @@ class Declare {
   Declare& Sandbox() { return Needs("SANDBOX", a_.sandbox, "NAMESPACE/KEY"); }
   Declare& Namespace() { return Needs("NAMESPACE", a_.name_space, "The namespace's name"); }
   Declare& Policy() { return Needs("FILE", a_.file, "A policy or a namespace"); }
+  Declare& Approval() {
+    return Needs("ID", a_.sandbox, "As `approvals` gives it. NAMESPACE/KEY before it saves the search")
+        .Takes("ID_THERE", a_.name, "", "The id, after NAMESPACE/KEY");
+  }
   Declare& Audit() {
     return Takes("AUDIT", a_.audit, "", "A log file, or NAMESPACE[/KEY] on the server. Default: stdin");
   }
@@ -98,6 +101,8 @@ void DeclareCommands(CLI::App& app, Arguments& a, Choice& choice) {
   add(app, "run", "Run a command in a new sandbox, with no server", Run, kCouldNotRun)
       .Needs("FILE", a.file, "A namespace, in JSON or YAML")
       .Secrets()
+      .Takes("--workspace", a.source, "DIR", "Start with this checkout in /workspace, less what git ignores")
+      .Takes("--patch", a.destination, "FILE", "Write what changed in it here, for git apply")
       .Takes("--audit-log", a.audit_log, "FILE", "Append the audit records here, and their key to FILE.pub")
       .Takes("--data-dir", server.provider.data_dir, "DIR",
              "For pulled images and the sandbox (~/.cache/nimbus/local)")
@@ -164,13 +169,13 @@ void DeclareCommands(CLI::App& app, Arguments& a, Choice& choice) {
   add(namespaces, "list", "List the namespaces", ListNamespaces).Json();
   add(namespaces, "get", "Show a namespace with every default filled in", GetNamespace).Namespace().Json();
   add(namespaces, "delete", "Delete a namespace, its secrets and its keys", DeleteNamespace).Namespace();
-  CLI::App& secret = group("secret", "Set and revoke a namespace's credentials");
+  CLI::App& secret = group("secret", "Set and revoke the credentials of a namespace, or of one sandbox");
   add(secret, "set", "Store the value on stdin, and rotate it in running sandboxes", SetSecret)
-      .Namespace()
+      .Needs("NAMESPACE", a.name_space, "Or NAMESPACE/KEY, for that sandbox alone")
       .Needs("ENV_NAME", a.name, "The credential")
       .Flag("--from-env", a.from_env, "Take the value from that variable, whatever is on stdin");
   add(secret, "delete", "Delete a value, and revoke it in running sandboxes", DeleteSecret)
-      .Namespace()
+      .Needs("NAMESPACE", a.name_space, "Or NAMESPACE/KEY, for that sandbox alone")
       .Needs("ENV_NAME", a.name, "The credential");
 
   add(app, "create", "Get the sandbox of a key, creating it if there is none", Create)
@@ -179,6 +184,7 @@ void DeclareCommands(CLI::App& app, Arguments& a, Choice& choice) {
       .Secrets()
       .Takes("--label", a.labels, "NAME=VALUE", "Label it")
       .Takes("--link", a.links, "URL", "A page that costs little of its leakBudget")
+      .Flag("--public-previews", a.public_previews, "Its previews need no token")
       .Takes("--ttl", a.ttl, "DURATION", "End it after this long")
       .Json();
   add(app, "get", "Show a sandbox", Get).Sandbox().Generation().Json();
@@ -222,8 +228,23 @@ void DeclareCommands(CLI::App& app, Arguments& a, Choice& choice) {
   add(app, "top", "Show what a sandbox uses", Top).Sandbox().Follow().Json();
 
   CLI::App& policy = group("policy", "Show and replace a running sandbox's policy");
-  add(policy, "set", "Replace it, and wait until that is in force", SetPolicy).Sandbox().Policy().Json();
-  add(policy, "get", "Show it", GetPolicy).Sandbox().Json();
+  add(policy, "set", "Replace it, and wait until that is in force", SetPolicy)
+      .Sandbox()
+      .Policy()
+      .Takes("--if-match", a.if_match, "ETAG", "Only if it is still the one with this tag")
+      .Json();
+  add(policy, "get", "Show it", GetPolicy)
+      .Sandbox()
+      .Flag("--etag", a.etag, "Also print its tag, on stderr")
+      .Json();
+  add(app, "approvals", "List the writes that wait for a decision", ListApprovals)
+      .Takes("SANDBOX", a.sandbox, "", "Only this NAMESPACE's, or NAMESPACE/KEY's")
+      .Follow()
+      .Json();
+  add(app, "approve", "Let a waiting write pass", Approve)
+      .Approval()
+      .Flag("--always", a.always, "Also add its narrowest rule to the sandbox's policy");
+  add(app, "deny", "Refuse a waiting write", Deny).Approval();
   CLI::App& workspace = group("workspace", "Move /workspace out of and into sandboxes, as tar.zst");
   add(workspace, "save", "Write it to a file", SaveWorkspace)
       .Sandbox()
@@ -239,6 +260,8 @@ void DeclareCommands(CLI::App& app, Arguments& a, Choice& choice) {
       .Needs("METHOD", a.method, "GET, POST, ...")
       .Needs("URL", a.url, "http, https, ws, wss, or tcp://HOST:PORT")
       .Flag("--body", a.has_body, "The request has a body")
+      .Takes("--ref", a.refs, "REF", "It is a git push that updates this ref, or with :REF deletes it")
+      .Takes("--tool", a.tools, "NAME", "It is an MCP call of this tool")
       .Json();
   add(egress, "lint", "Find risky, dead and shadowed entries: exit 1 if there are any", LintEgress, kBadInput)
       .Policy()
@@ -299,16 +322,6 @@ Result<> ApplyConfig(CLI::App& command, const std::string& path) {
   return {};
 }
 
-// Every user of the machine can read a process's arguments.
-void HidePasswords(int argc, char** argv, const ServerOptions& server) {
-  for (const std::string& url : {server.database, server.redis}) {
-    if (url.find('@') == std::string::npos && url.find("password") == std::string::npos) continue;
-    for (int i = 1; i < argc; ++i) {
-      if (char* const found = std::strstr(argv[i], url.c_str())) std::memset(found, '*', url.size());
-    }
-  }
-}
-
 // Only an option or a command is named back: any other word may be a secret, given where it does not belong.
 std::string DescribeExtras(const std::vector<std::string>& extras, bool in_command) {
   const std::string first = extras.empty() ? "" : extras[0];
@@ -349,7 +362,9 @@ int Main(int argc, char** argv) {
     Say(app.help());
     return kBadInput;
   }
-  HidePasswords(argc, argv, arguments.server);
+  const ServerOptions& server = arguments.server;
+  for (const std::string& url : {server.database, server.redis, server.provider.network.upstream_proxy})
+    HidePasswordIn(url, {argv, static_cast<size_t>(argc)});
   const Result<> configured =
       arguments.config.empty() ? Result<>() : ApplyConfig(*app.get_subcommand("serve"), arguments.config);
   const Result<int> code = configured.and_then([&] { return choice.command(arguments); });

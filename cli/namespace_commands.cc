@@ -20,8 +20,12 @@ Result<int> PrintIndented(const std::string& text) {
   return 0;
 }
 
-std::string SecretPath(const Arguments& arguments) {
-  return NamespacePath(arguments.name_space) + "/secrets/" + PercentEncode(arguments.name);
+Result<std::string> SecretPath(const Arguments& arguments) {
+  const std::string ending = "/secrets/" + PercentEncode(arguments.name);
+  if (arguments.name_space.find('/') == std::string::npos)
+    return NamespacePath(arguments.name_space) + ending;
+  TRY_ASSIGN(const SandboxName sandbox, SandboxName::Parse(arguments.name_space));
+  return sandbox.Path() + ending;
 }
 
 // From stdin; failing that, from the variable of its name; failing that, from the keyboard.
@@ -83,19 +87,30 @@ Result<int> DeleteNamespace(const Arguments& arguments) {
 Result<int> SetSecret(const Arguments& arguments) {
   TRY_ASSIGN(const Secret secret, ReadSecretValue(arguments));
   TRY(CheckSecret(secret));
-  TRY(Call("PUT", SecretPath(arguments), api::EncodeSecretValue(secret)));
+  TRY_ASSIGN(const std::string path, SecretPath(arguments));
+  TRY(Call("PUT", path, api::EncodeSecretValue(secret)));
   return 0;
 }
 
 Result<int> DeleteSecret(const Arguments& arguments) {
-  TRY(Call("DELETE", SecretPath(arguments)));
+  TRY_ASSIGN(const std::string path, SecretPath(arguments));
+  TRY(Call("DELETE", path));
   return 0;
 }
 
 Result<int> SetPolicy(const Arguments& arguments) {
-  TRY_ASSIGN(const SandboxName name, SandboxName::Parse(arguments.sandbox));
+  TRY(SandboxName::Parse(arguments.sandbox));
   TRY_ASSIGN(const Policy policy, LoadPolicy(arguments.file));
-  TRY_ASSIGN(const std::string text, Call("PUT", name.Path() + "/policy", DumpJson(ToJson(policy))));
+  TRY_ASSIGN(const Target target, FindTarget(arguments.sandbox));
+  http::RequestHead head = target.client.Head("PUT", target.name.Path() + "/policy");
+  head.headers.Add("Content-Type", "application/json");
+  // A shell takes the quotes off.
+  const std::string& tag = arguments.if_match;
+  if (!tag.empty()) head.headers.Add("If-Match", tag.starts_with('"') ? tag : '"' + tag + '"');
+  const std::string body = DumpJson(ToJson(policy));
+  TRY_ASSIGN(const http::Response answer,
+             RunTransfer(target.client.http(), {.head = std::move(head), .body = body}));
+  const std::string& text = answer.body;
   if (arguments.json) return PrintIndented(text);
   TRY_ASSIGN(const api::Sandbox sandbox, ReadJsonText(text, api::ReadSandbox));
   Print(fmt::format("policy version {} is in force\n", sandbox.policy_version));
@@ -103,8 +118,13 @@ Result<int> SetPolicy(const Arguments& arguments) {
 }
 
 Result<int> GetPolicy(const Arguments& arguments) {
-  TRY_ASSIGN(const SandboxName name, SandboxName::Parse(arguments.sandbox));
-  return Call("GET", name.Path() + "/policy").and_then(PrintIndented);
+  TRY_ASSIGN(const Target target, FindTarget(arguments.sandbox));
+  TRY_ASSIGN(
+      const http::Response answer,
+      RunTransfer(target.client.http(), {.head = target.client.Head("GET", target.name.Path() + "/policy"),
+                                         .max_kept_bytes = SIZE_MAX}));
+  if (arguments.etag) Say(fmt::format("its tag is {}", answer.head.headers.Get("ETag").value_or("unknown")));
+  return PrintIndented(answer.body);
 }
 
 }  // namespace nimbus::cli

@@ -26,7 +26,8 @@ Json LineOrNull(const PolicyFile& file, const std::string& entry) {
 Result<int> CheckEgress(const Arguments& arguments) {
   TRY_ASSIGN(const PolicyFile file, PolicyFile::Load(arguments.file));
   TRY_ASSIGN(const egress::CheckResult result,
-             egress::CheckRequest(file.spec.policy, arguments.method, arguments.url, arguments.has_body));
+             egress::CheckRequest(file.spec.policy, arguments.method, arguments.url, arguments.has_body,
+                                  {arguments.refs, arguments.tools}));
   const std::string_view decision = result.allowed ? "allow" : "deny";
   const std::string place = file.LineOf(result.entry) > 0 ? file.Where(result.entry) + ": " : "";
   if (arguments.json) {

@@ -34,8 +34,11 @@ Result<int> Run(const Arguments& arguments) {
   ProgressLine line;
   SingleRun run{.provider = OwnProvider(arguments),
                 .audit_log = arguments.audit_log,
+                .workspace = arguments.source,
+                .patch = arguments.destination,
                 .progress = [&](const std::string& text) { line.Show(text); },
                 .warn = [](const std::string& text) { Say("warning: " + text); }};
+  if (!run.patch.empty() && run.workspace.empty()) return Fail(Error::kInvalid, "--patch needs --workspace");
   TRY_ASSIGN(run.spec, LoadNamespace(arguments.file));
   TRY_ASSIGN(run.command, ReadCommand(arguments));
   TRY_ASSIGN(run.secrets, ReadSecrets(arguments.secrets));

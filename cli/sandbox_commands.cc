@@ -23,6 +23,7 @@ Table DescribeSandbox(const api::Sandbox& sandbox) {
                 {"provider", sandbox.provider},
                 {"start", sandbox.from_pool ? "warm" : "cold"},
                 {"labels", JoinLabels(sandbox.labels)},
+                {"previews", sandbox.public_previews ? "public" : ""},
                 {"leak budget", sandbox.leak ? api::Describe(*sandbox.leak) : ""},
                 {"created", sandbox.created_at},
                 {"expires", sandbox.ended_at.empty() ? sandbox.expires_at : ""},
@@ -82,7 +83,7 @@ Result<int> OnlyPort(const Target& target) {
 
 Result<int> Create(const Arguments& arguments) {
   TRY_ASSIGN(const Target target, FindTarget(arguments.sandbox));
-  api::Claim claim{.links = arguments.links};
+  api::Claim claim{.links = arguments.links, .public_previews = arguments.public_previews};
   TRY_ASSIGN(claim.env, ReadPairs("--env", arguments.env));
   TRY_ASSIGN(claim.labels, ReadPairs("--label", arguments.labels));
   TRY_ASSIGN(claim.secrets, ReadSecrets(arguments.secrets));
@@ -94,7 +95,8 @@ Result<int> Create(const Arguments& arguments) {
              RunTransfer(target.client.http(), {.head = std::move(head), .body = body}));
   const std::string& text = answer.body;
   if (answer.head.status != 201 && body != api::Encode({}))
-    Say("warning: the sandbox existed, so --env, --secret, --label, --link and --ttl changed nothing");
+    Say("warning: the sandbox existed, so --env, --secret, --label, --link, --public-previews and --ttl "
+        "changed nothing");
   if (!claim.links.empty() && !ReadJsonText(text, api::ReadSandbox).value_or(api::Sandbox()).leak)
     Say("warning: its policy has no egress.leakBudget, so --link changes nothing");
   return Show(arguments, target, text);

@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <thread>
 
+#include "cli/checkout.h"
 #include "common/io/files.h"
 #include "controlplane/conformance/suite.h"
 #include "controlplane/providers/janitor.h"
@@ -67,18 +68,34 @@ void RemoveLeftovers(Provider& provider) {
   }
 }
 
-Result<daemon::Exit> RunWorkload(const SingleRun& run, const PinnedImage& image, const SandboxLink& link) {
+// Its services wait for the files.
+Result<> StartWithCheckout(const SingleRun& run, const PinnedImage& image, const SandboxLink& link,
+                           const WorkloadValues& values, const Checkout& checkout) {
+  const auto keep_waiting = [] { return interruption == 0; };
+  Namespace spec = run.spec;
+  for (ServiceSpec& service : spec.workload.services) service.start_on = ServiceSpec::StartOn::kClaim;
+  TRY(WarmWorkload(link, spec, image, values, keep_waiting));
+  TRY(Within("cannot upload " + run.workspace, checkout.Upload(*link.daemon, run.command.user)));
+  return ClaimWorkload(link, spec, values, keep_waiting);
+}
+
+Result<daemon::Exit> RunWorkload(const SingleRun& run, const PinnedImage& image, const SandboxLink& link,
+                                 const Checkout* checkout) {
   WorkloadValues values;
   TRY_ASSIGN(values.shared, SealSecrets(run.spec, run.secrets, link.identity));
   TRY(link.proxy->Enforce(1, run.spec.policy, values.shared));
   TRY(Within("cannot start " + run.spec.name,
-             StartWorkload(link, run.spec, image, values, [] { return interruption == 0; })));
+             checkout != nullptr
+                 ? StartWithCheckout(run, image, link, values, *checkout)
+                 : StartWorkload(link, run.spec, image, values, [] { return interruption == 0; })));
   if (interruption != 0) return daemon::Exit();
   CommandRequest command = run.command;
   if (const std::optional<Duration> ttl = run.spec.lifetime.ttl)
     command.timeout = std::min(*ttl, command.timeout.value_or(*ttl));
   Result<daemon::Exit> exit = RunCommand(*link.daemon, std::move(command));
   DeferSignals();  // The command had them meanwhile.
+  if (exit && checkout != nullptr && !run.patch.empty())
+    TRY(Within("cannot write the patch", checkout->WritePatch(*link.daemon, run.patch)));
   return exit;
 }
 
@@ -88,8 +105,15 @@ Result<daemon::Exit> RunIn(const SingleRun& run, Provider& provider, const Janit
   if (!run.audit_log.empty()) {
     TRY_ASSIGN(audit, OpenFile(run.audit_log, O_WRONLY | O_CREAT | O_APPEND, 0644));
   }
+  std::unique_ptr<Checkout> checkout;
+  if (!run.workspace.empty()) {
+    TRY_ASSIGN(checkout, Within("cannot use --workspace", Checkout::Copy(run.workspace)));
+  }
+  // Now, so that a bad path does not cost the command's work.
+  if (!run.patch.empty()) TRY(OpenFile(run.patch, O_WRONLY | O_CREAT | O_TRUNC, 0644));
   const Keyring keys{Secret(RandomBytes(32))};
   TRY_ASSIGN(const PinnedImage image, provider.Pin(run.spec.image_repository, run.progress));
+  if (!image.warning.empty()) run.warn(image.warning);
   TRY_ASSIGN(const Placement placement, Within("cannot start " + run.spec.name,
                                                provider.Create(PlanSandbox(id, run.spec, image, keys))));
   janitor.Settle(id);
@@ -100,7 +124,7 @@ Result<daemon::Exit> RunIn(const SingleRun& run, Provider& provider, const Janit
 
   const SandboxLink link = SandboxLink::Open(id, placement, keys);
   AuditTap tap(*link.proxy, audit.get());
-  Result<daemon::Exit> exit = RunWorkload(run, image, link);
+  Result<daemon::Exit> exit = RunWorkload(run, image, link, checkout.get());
   if (!exit) exit = Failure(Explain(exit.error(), provider, id));
   const bool has_services = !run.spec.workload.services.empty();
   if (has_services) provider.StopWorkload(id, ShutdownTime(run.spec.workload));
@@ -112,7 +136,7 @@ Result<daemon::Exit> RunIn(const SingleRun& run, Provider& provider, const Janit
 }  // namespace
 
 Result<daemon::Exit> RunOnce(const SingleRun& run) {
-  for (const auto& [name, secret] : run.secrets) TRY(CheckDeclared(run.spec, name));
+  for (const auto& [name, secret] : run.secrets) TRY(CheckFits(run.spec, name, secret));
   TRY_ASSIGN(const std::unique_ptr<Provider> provider, MakeProvider(run.provider));
   for (const std::string& warning : provider->Unenforced(run.spec.resources)) run.warn(warning);
   TRY(conformance::CheckRuntime(run.provider, run.progress));

@@ -13,6 +13,8 @@ struct SingleRun {
   Namespace spec;
   Secrets secrets;
   std::string audit_log;  // Empty for none. The key that verifies it goes beside it, with ".pub" added.
+  std::string workspace;  // A folder to start with, or empty.
+  std::string patch;      // Where its changes go, or empty.
   CommandRequest command;
   Progress progress;
   std::function<void(const std::string&)> warn;

@@ -10,7 +10,8 @@ install(FILES packaging/nimbus.bash DESTINATION share/bash-completion/completion
 install(FILES packaging/alerts.yaml DESTINATION share/nimbus)
 install(DIRECTORY controlplane/simulator/scenarios DESTINATION share/nimbus)
 install(FILES README.md DESTINATION ${doc})
-install(DIRECTORY docs examples proto DESTINATION ${doc} FILES_MATCHING REGEX "\\.(md|png|json|yaml)$"
+install(DIRECTORY docs examples proto DESTINATION ${doc} USE_SOURCE_PERMISSIONS
+        FILES_MATCHING REGEX "\\.(md|png|json|yaml)$|github-app-token"
         PATTERN tour EXCLUDE PATTERN testdata EXCLUDE)
 
 # The unit names the prefix, which `--prefix` can still change.

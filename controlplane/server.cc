@@ -174,7 +174,8 @@ Result<> RunServer(const ServerOptions& options) {
       runtime, *store, *checks, keys, std::move(providers),
       {.audit_limit = options.audit_limit,
        .max_kept_links = std::min(kMaxConnections, descriptors / 16),
-       .room = {data_dir, options.provider.disk_reserve, options.database.empty(), options.audit_total}});
+       .room = {data_dir, options.provider.disk_reserve, options.database.empty(), options.audit_total},
+       .preview_domain = std::string(Cut(site.domain, ':').first)});
   TRY(WarnOfStrandedSandboxes(*store, plane.fleet));
   PlaneMetrics metrics;
   Monitor monitor(plane, options.retention);

@@ -36,12 +36,15 @@ http::Server::Options ServerOptions(Loop& loop, Proxy& proxy, bool tls, Throttle
 }  // namespace
 
 Admin::Admin(Loop& loop, Fd listening, Proxy& proxy, AuditLog& audit, SignedPolicy* control,
-             Throttle* throttle)
+             Secret approvals_token, Throttle* throttle)
     : proxy_(proxy),
       audit_(audit),
       control_(control),
+      approvals_token_(std::move(approvals_token)),
+      approvals_(loop, proxy.approvals(), control != nullptr),
       server_(loop, std::move(listening), *this, ServerOptions(loop, proxy, control != nullptr, throttle)) {
-  if (throttle != nullptr) throttle->Unless([this] { return !server_.idle(); });
+  if (throttle != nullptr)
+    throttle->Unless([this] { return server_.busy_connections() > approvals_.watchers(); });
 }
 
 void Admin::TakePolicy(const Result<std::string>& body, http::Responder& responder) {
@@ -57,6 +60,12 @@ void Admin::TakePolicy(const Result<std::string>& body, http::Responder& respond
 std::unique_ptr<http::Receiver> Admin::OnRequest(http::RequestHead&& head, http::Responder& responder) {
   if (control_ != nullptr && !control_->IsControlPlane(http::BearerToken(head.headers))) {
     return ReplyText(responder, 401, "this listener needs the control plane's token for this sandbox");
+  }
+  if (IsBelowPath(head.path(), kApprovalsPath)) {
+    if (control_ == nullptr &&
+        !EqualsInConstantTime(http::BearerToken(head.headers), approvals_token_.Reveal()))
+      return ReplyText(responder, 401, "approvals need the token in the state folder's approvals.token");
+    return approvals_.OnRequest(head, responder);
   }
   const std::string route = fmt::format("{} {}", head.method, head.path());
   if (route == "GET /healthz")

@@ -1,17 +1,20 @@
 #pragma once
 
 #include "common/http/server.h"
+#include "egress-proxy/approval_routes.h"
 #include "egress-proxy/policy_source.h"
 #include "egress-proxy/throttle.h"
 
 namespace nimbus::egress {
 
-// The admin listener. On its own the proxy serves only /healthz and /metrics there, in plain HTTP. Under a
-// control plane the listener is TLS, needs a token, and also takes policies and gives out audit records.
+// The admin listener. On its own the proxy serves /healthz and /metrics there in plain HTTP, and approvals to
+// whoever has `approvals_token`. Under a control plane the listener is TLS, needs that one's token
+// throughout, and also takes policies and gives out audit records.
 class Admin final : http::Service {
  public:
   // `control` is null without a control plane, and `throttle` without a CPU limit.
-  Admin(Loop& loop, Fd listening, Proxy& proxy, AuditLog& audit, SignedPolicy* control, Throttle* throttle);
+  Admin(Loop& loop, Fd listening, Proxy& proxy, AuditLog& audit, SignedPolicy* control,
+        Secret approvals_token, Throttle* throttle);
 
  private:
   std::unique_ptr<http::Receiver> OnRequest(http::RequestHead&& head, http::Responder& responder) override;
@@ -20,6 +23,8 @@ class Admin final : http::Service {
   Proxy& proxy_;
   AuditLog& audit_;
   SignedPolicy* control_;
+  Secret approvals_token_;
+  ApprovalRoutes approvals_;
   http::Server server_;
 };
 

@@ -12,15 +12,25 @@ inline constexpr size_t kMaxOriginConnections = 4096;
 inline constexpr size_t kMaxDnsConnections = 64;
 inline constexpr size_t kMaxRecordLookups = 64;  // SRV and TXT questions under way.
 
-inline constexpr size_t kMaxGitRequestBytes = 8 << 20;
+inline constexpr size_t kMaxHeldBodyBytes = 8 << 20;
 inline constexpr size_t kMaxHeldFormBytes = 64 << 10;  // The rest is checked as it passes.
 inline constexpr size_t kMaxHeldBytes = 64 << 20;      // Of all requests waiting to be checked.
+inline constexpr size_t kMaxNamedBytes = 64
+                                         << 10;  // The refs or tools of one request, which its record lists.
+inline constexpr size_t kMaxJsonValues = 200'000;
 inline constexpr size_t kMaxReplayBytes = 64 << 10;
 inline constexpr size_t kMaxUnreadHintBytes = 512 << 10;  // Informational heads, which HTTP/2 cannot slow.
 inline constexpr size_t kMaxSealsPerRequest = 16;
 inline constexpr size_t kMaxDecodedMessageBytes = 4 << 20;  // As gRPC's own clients allow.
 inline constexpr size_t kCompressedHoldBytes = 256 << 10;   // Four times the longest spelling of a secret.
 inline constexpr size_t kLongestRefusedPath = 2048;  // In its record. A refusal costs a workload nothing.
+
+// Under egress.ask.
+inline constexpr size_t kMaxQuestions = 32;
+inline constexpr size_t kMaxWaitingRequests = 256;
+inline constexpr size_t kMaxAskedHeadBytes = 16 << 10;
+inline constexpr size_t kShownBodyBytes = 4096;
+inline constexpr size_t kMaxQuestionWatchers = 32;  // Half of the admin listener's connections.
 
 // The other limits multiply to gigabytes, and the proxy is outside its sandbox's own.
 inline constexpr size_t kMaxHeapBytes = 512 << 20;

@@ -24,11 +24,17 @@ struct SealOptions {
   std::vector<std::string> query;
   std::string prefix;
   std::string ttl;
+  std::string type;
+  bool in_path = false;
 };
 
 Result<> PrintSeal(const SealOptions& options) {
   TRY_ASSIGN(const std::string key, LoadPublicKey(options.public_key));
-  Json scope = {{"hosts", options.hosts}, {"query", options.query}, {"prefix", options.prefix}};
+  Json scope = {{"hosts", options.hosts}};
+  if (!options.query.empty()) scope["query"] = options.query;
+  if (!options.prefix.empty()) scope["prefix"] = options.prefix;
+  if (!options.type.empty()) scope["type"] = options.type;
+  if (options.in_path) scope["path"] = true;
   if (!options.headers.empty()) scope["headers"] = options.headers;
   Credential credential{.name = options.name.empty() ? "seal_" + EncodeHex(RandomBytes(4)) : options.name};
   if (credential.name.size() > 255) return Fail(Error::kInvalid, "--name is over 255 bytes");
@@ -40,6 +46,7 @@ Result<> PrintSeal(const SealOptions& options) {
   TRY_ASSIGN(const std::string input,
              Within("cannot read the secret", ReadAll(STDIN_FILENO, 2 * kMaxSecretBytes)));
   credential.secret = Secret(Trim(input));
+  if (credential.scope.aws) TRY(Within("cannot seal", ParseAwsKey(credential.secret)));
   TRY_ASSIGN(const std::string seal, Within("cannot seal", Seal(credential, key)));
   return WriteAll(STDOUT_FILENO, seal + "\n");
 }
@@ -91,6 +98,9 @@ void AddSealFlags(CLI::App& command, SealOptions& options) {
       .add_option("--header", options.headers, "Where it is swapped; by default Authorization and X-Api-Key")
       ->type_name("NAME");
   command.add_option("--query", options.query, "A query parameter in which it is swapped")->type_name("NAME");
+  command.add_flag("--path", options.in_path, "It is swapped in the path too");
+  command.add_option("--type", options.type, "For KEY_ID:SECRET_KEY[:SESSION_TOKEN], to sign with")
+      ->type_name("aws");
   command.add_option("--prefix", options.prefix, "For clients that check how a token begins");
   command.add_option("--ttl", options.ttl, "How long the seal works, such as 1h30m")->type_name("DURATION");
   command.add_option("--name", options.name, "The credential's name in audit records and in --seals");
@@ -113,6 +123,7 @@ int Main(int argc, char** argv) {
     }
     sealing = app.got_subcommand("seal");
   }
+  HidePasswordIn(serve.network.upstream_proxy, {argv, static_cast<size_t>(argc)});
   log::Start("egress-proxy");
   const Result<> result = sealing ? PrintSeal(seal) : Serve(std::move(serve));
   if (result) return 0;

@@ -35,6 +35,7 @@ class Proxy {
   void Close(AuditLog::Ending ending);
 
   Interceptor& interceptor() { return interceptor_; }
+  Approvals& approvals() { return context_.approvals; }
   Metrics& metrics() { return context_.metrics; }
   std::string RenderMetrics();
 

@@ -75,6 +75,13 @@ void PrepareProcess() {
   setrlimit(RLIMIT_NOFILE, &files);
 }
 
+// A proxy whose disk is full must start all the same.
+void SaveApprovalsToken(const State& state, const Secret& token) {
+  const Result<> saved =
+      WriteFile(state.PathOf("approvals.token"), fmt::format("{}\n", token.Reveal()), 0600);
+  if (!saved) log::Warning("{}", saved.error().message);
+}
+
 void Reload(const ServeOptions& options, const State& state, Proxy& proxy, AuditLog& audit) {
   if (const Result<> reopened = audit.Reopen(); !reopened) log::Error("{}", reopened.error().message);
   const Result<> reloaded = FilePolicy::Load(options.policy, options.seals).and_then([&](FilePolicy loaded) {
@@ -137,7 +144,9 @@ Result<> Serve(ServeOptions options) {
   if (throttle && admin_socket) throttle->WakeFor(admin_socket.get());
   std::optional<Admin> admin;
   if (admin_socket) {
-    admin.emplace(loop, std::move(admin_socket), proxy, *audit, control ? &*control : nullptr,
+    const Secret token(EncodeHex(DeriveKey(state.seed, "approvals").Reveal()));
+    if (!managed) SaveApprovalsToken(state, token);
+    admin.emplace(loop, std::move(admin_socket), proxy, *audit, control ? &*control : nullptr, token,
                   throttle ? &*throttle : nullptr);
   }
   if (options.ready_fd) TRY(WriteAll(Fd(*options.ready_fd).get(), "\n"));

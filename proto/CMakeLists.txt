@@ -5,7 +5,7 @@ nimbus_library(proto_policy SOURCES policy/policy.cc policy/seal.cc USES proto_h
 nimbus_library(proto_namespace
   SOURCES reader/document.cc reader/yaml.cc namespace/namespace.cc USES proto_policy proto_workload PACKAGES yaml-cpp)
 nimbus_library(proto_policy_file SOURCES namespace/policy_file.cc USES proto_namespace)
-nimbus_library(proto_proxy SOURCES proxy/network_flags.cc proxy/proxy_control.cc USES proto_policy)
+nimbus_library(proto_proxy SOURCES proxy/approval.cc proxy/network_flags.cc proxy/proxy_control.cc USES proto_policy)
 nimbus_library(proto_audit SOURCES audit/reason.cc audit/record.h)
 
 nimbus_library(proto_connect SOURCES daemon/connect.cc USES proto_reader PACKAGES stringencoders)

@@ -232,6 +232,7 @@ paths:
                   items: {type: string, examples: ["https://docs.example.com/start"]}
                   maxItems: 1000
                   description: URLs that cost little of the policy's leakBudget
+                publicPreviews: {type: boolean, description: Its previews need no token. Needs previews.public}
       responses:
         "200": {$ref: "#/components/responses/Sandbox", description: It was there}
         "201": {$ref: "#/components/responses/Sandbox", description: It is new}
@@ -254,6 +255,8 @@ paths:
     put:
       operationId: setPolicy
       description: Takes a policy or a whole namespace. Answers once it is enforced, on open connections too.
+      parameters:
+        - {name: If-Match, in: header, description: 412 unless the policy still has this ETag, schema: {type: string}}
       requestBody:
         required: true
         content:
@@ -268,7 +271,71 @@ paths:
       responses:
         "200":
           description: The policy, with its defaults filled in
+          headers: {ETag: {required: true, schema: {type: string}}}
           content: {application/json: {schema: {$ref: policy.schema.json}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/namespaces/{ns}/sandboxes/{key}/secrets/{name}:
+    parameters:
+      - {$ref: "#/components/parameters/ns"}
+      - {$ref: "#/components/parameters/key"}
+      - {name: name, in: path, required: true, description: A key of `credentials`, schema: {type: string}}
+    put:
+      operationId: setOwnSecret
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [value]
+              additionalProperties: false
+              properties: {value: {$ref: "#/components/schemas/Secret"}}
+      responses:
+        "204": {description: Stored and in force in this sandbox}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteOwnSecret
+      responses:
+        "204": {description: "Revoked in this sandbox, which does not get the namespace's value in its place"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/namespaces/{ns}/sandboxes/{key}/approvals:
+    parameters: [{$ref: "#/components/parameters/ns"}, {$ref: "#/components/parameters/key"}]
+    get:
+      operationId: listApprovals
+      parameters:
+        - {name: wait, in: query, description: "How long to wait for one, such as 30s; at most 5m", schema: {type: string}}
+      responses:
+        "200":
+          description: The writes that wait for a decision, oldest first
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [approvals]
+                properties: {approvals: {type: array, items: {$ref: "#/components/schemas/Approval"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/namespaces/{ns}/sandboxes/{key}/approvals/{id}:
+    parameters:
+      - {$ref: "#/components/parameters/ns"}
+      - {$ref: "#/components/parameters/key"}
+      - {name: id, in: path, required: true, schema: {type: string}}
+    post:
+      operationId: decideApproval
+      description: 404 if the request no longer waits, and 409 for `always` if it has no narrow rule.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [decision]
+              additionalProperties: false
+              properties: {decision: {type: string, enum: [once, always, deny]}}
+      responses:
+        "204": {description: Decided}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/namespaces/{ns}/sandboxes/{key}/previews/{port}:
@@ -444,7 +511,8 @@ components:
         action:
           type: string
           enum: [namespace.apply, namespace.delete, secret.set, secret.delete, policy.set, sandbox.claim, key.create,
-                 key.delete, tokens.rotate]
+                 key.delete, tokens.rotate, sandbox.secret.set, sandbox.secret.delete, approval.once, approval.always,
+                 approval.deny]
         namespace: {type: string}
         subject: {type: string, description: "The namespace's or secret's name, the sandbox's key or the API key's id"}
         sandbox: {type: string, description: The id of the one sandbox that it is about}
@@ -517,6 +585,7 @@ components:
             properties: {port: {type: integer}, previewUrl: {type: string}}
         labels: {$ref: "#/components/schemas/Labels"}
         policyVersion: {type: integer, description: The latest that the proxy has confirmed}
+        publicPreviews: {type: boolean, description: Present if they need no token}
         leak:
           type: object
           description: Present if its policy has a leakBudget
@@ -535,6 +604,28 @@ components:
               enum: [deleted, expired, idle, retired, start_failed, provider_failed, interrupted, exited,
                      out_of_memory, out_of_disk, evicted, proxy_lost, lost]
             message: {type: string}
+    Approval:
+      description: All its text but the id and the time is the workload's
+      type: object
+      additionalProperties: false
+      required: [id, method, tls, host, port, path, query, bodyBytes, bodyStart, bodySha256, since, waiting]
+      properties:
+        id: {type: string}
+        method: {type: string}
+        tls: {type: boolean}
+        host: {type: string}
+        port: {type: integer}
+        path: {type: string}
+        query: {type: string}
+        bodyBytes: {type: integer}
+        bodyStart: {type: string, description: "The first 4 KiB, with U+FFFD for what is not UTF-8"}
+        bodySha256: {type: string}
+        since: {type: string, format: date-time}
+        waiting: {type: integer, description: How many requests are the same in all of the above}
+        refs: {type: array, items: {type: string}, description: Those that a push updates}
+        deletedRefs: {type: array, items: {type: string}}
+        tools: {type: array, items: {type: string}, description: Those that an MCP request calls}
+        always: {$ref: policy.schema.json, description: The rule or grant that `always` would add}
     Event:
       description: Those from sandboxd have the further keys that sandboxd.openapi.yaml gives, and are untrusted
       type: object

@@ -30,6 +30,10 @@ paths:
                 envVars: &variables {type: object, additionalProperties: {type: string}}
                 image: {properties: {env: *variables, user: &text {type: string}, workingDir: *text}}
                 caCertificate: {type: string, description: PEM}
+                sudo: {type: boolean, description: The image's default user may become any other}
+                gitPasswords:
+                  description: The hosts at which git offers each variable as its password
+                  additionalProperties: {type: array, items: *text}
       responses: *no_content
   /claim:
     post:

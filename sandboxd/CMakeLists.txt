@@ -17,11 +17,14 @@ nimbus_library(sandboxd_files
   USES sandboxd_process common_archive)
 
 nimbus_library(sandboxd_trust SOURCES trust.cc trust_formats.cc USES proto_workload PACKAGES libmd)
+nimbus_library(sandboxd_tools SOURCES tools.cc USES proto_daemon)
+nimbus_library(sandboxd_sudo
+  SOURCES sudo/client.cc sudo/options.cc sudo/protocol.cc sudo/server.cc USES sandboxd_process)
 nimbus_library(sandboxd_api
   SOURCES sandbox.cc api/call.cc api/connect_stream.cc api/file_routes.cc api/filesystem_routes.cc api/forward.cc
           api/metrics.cc api/process_routes.cc api/router.cc api/wire.cc api/workload_routes.cc
           api/workspace_routes.cc api/routes.h
-  USES sandboxd_supervision sandboxd_files sandboxd_decoders sandboxd_trust common_metrics)
+  USES sandboxd_supervision sandboxd_files sandboxd_decoders sandboxd_sudo sandboxd_tools sandboxd_trust common_metrics)
 nimbus_binary(sandboxd SOURCES main.cc USES sandboxd_api)
 
 nimbus_test(sandboxd_test

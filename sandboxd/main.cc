@@ -13,6 +13,7 @@
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "sandboxd/api/router.h"
+#include "sandboxd/sudo/client.h"
 
 namespace nimbus::sandboxd {
 namespace {
@@ -109,6 +110,8 @@ Result<> Serve(std::span<char*> arguments) {
 }  // namespace nimbus::sandboxd
 
 int main(int argc, char** argv) {
+  if (std::string_view(program_invocation_short_name) == "sudo")
+    return nimbus::sandboxd::SudoMain(argc, argv);
   const std::string_view first = argc > 1 ? argv[1] : "--help";
   if (first == "--help" || first == "--version") {
     fmt::print("{}", first == "--help" ? nimbus::sandboxd::kUsage : "sandboxd " NIMBUS_VERSION "\n");

@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "common/base/text.h"
+#include "sandboxd/tools.h"
 #include "sandboxd/trust.h"
 
 namespace nimbus::sandboxd {
@@ -29,13 +30,18 @@ Result<> Sandbox::Init(const daemon::InitRequest& request, const std::string& di
   if (supervisor_) return Fail(Error::kConflict, "cannot initialise the sandbox again with another workload");
   if (!shutdown_.empty())
     return Fail(Error::kUnavailable, "cannot initialise the sandbox: it is shutting down");
-  Environment trust;
+  OwnVariables own{.defaults = CpuVariables(monitor_.ReadStats().cpu_limit_millicores)};
   if (!request.ca_certificate.empty()) {
-    TRY_ASSIGN(trust, Within("cannot install the sandbox's CA",
-                             InstallTrust(request.ca_certificate, request.image.env)));
+    TRY_ASSIGN(own.trust, Within("cannot install the sandbox's CA",
+                                 InstallTrust(request.ca_certificate, request.image.env)));
   }
+  TRY(Within("cannot set up git", SetUpGit(request.git_passwords)));
+  TRY_ASSIGN(own.unless_root, Within("cannot set up npm", SetUpUserInstalls(request.image.env)));
   TRY_ASSIGN(settings_,
-             Within("cannot use the image", Settings::Create(request.image, trust, request.workload.env)));
+             Within("cannot use the image", Settings::Create(request.image, own, request.workload.env)));
+  if (request.sudo) {
+    TRY_ASSIGN(sudo_, Within("cannot set up sudo", SudoServer::Start(loop_, *settings_, commands_)));
+  }
   supervisor_.emplace(Context{loop_, monitor_, events_, *settings_}, request.workload, status_changed_);
   digest_ = digest;
   return {};

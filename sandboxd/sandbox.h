@@ -5,6 +5,7 @@
 
 #include "sandboxd/files/watchers.h"
 #include "sandboxd/process/commands.h"
+#include "sandboxd/sudo/server.h"
 #include "sandboxd/supervision/supervisor.h"
 
 namespace nimbus::sandboxd {
@@ -44,6 +45,7 @@ class Sandbox {
   Notifier status_changed_;
   std::string digest_;
   std::optional<Settings> settings_;
+  std::unique_ptr<SudoServer> sudo_;
   std::optional<Supervisor> supervisor_;
   std::list<Subscription> shutdown_;
   bool stopping_services_ = false;

@@ -24,6 +24,10 @@ constexpr const char* kOtherBundles[] = {"/etc/ssl/cert.pem", "/etc/pki/tls/cert
 constexpr char kCertificateLink[] = "/etc/ssl/certs/nimbus.pem";
 constexpr char kJavaStore[] = "/usr/local/share/ca-certificates/nimbus.jks";
 constexpr const char* kBrowsers[] = {"/etc/chromium", "/etc/opt/chrome", "/etc/opt/chrome_for_testing"};
+constexpr const char* kBundleVariables[] = {"SSL_CERT_FILE",      "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
+                                            "REQUESTS_CA_BUNDLE", "PIP_CERT",       "CARGO_HTTP_CAINFO",
+                                            "AWS_CA_BUNDLE"};
+constexpr const char* kExtraRootVariables[] = {"NODE_EXTRA_CA_CERTS", "DENO_CERT"};
 
 Result<> Put(const std::filesystem::path& path, std::string_view content) {
   TRY(MakeDirectories(path.parent_path(), 0755));
@@ -54,6 +58,19 @@ void OfferToJava(const std::string& java_home) {
   globfree(&found);
 }
 
+// The image may name further roots, for servers inside the sandbox or behind a tunnel.
+Result<> AddImagesRoots(const char* bundle, const Environment& image,
+                        std::span<const char* const> variables) {
+  for (const char* name : variables) {
+    const auto found = image.find(name);
+    std::error_code error;
+    if (found == image.end() || !std::filesystem::is_regular_file(found->second, error)) continue;
+    if (const Result<std::string> roots = ReadFile(found->second, kMaxBundleBytes))
+      TRY(AddToBundle(bundle, *roots));
+  }
+  return {};
+}
+
 }  // namespace
 
 Result<Environment> InstallTrust(std::string_view certificate_pem, const Environment& image) {
@@ -72,11 +89,12 @@ Result<Environment> InstallTrust(std::string_view certificate_pem, const Environ
   for (const std::string browser : kBrowsers) {
     TRY(Put(browser + "/policies/managed/nimbus.json", ChromiumPolicy(certificate_pem)));
   }
-  Environment variables = {{"NODE_EXTRA_CA_CERTS", kCertificate}, {"DENO_CERT", kCertificate}};
-  for (const char* name : {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE",
-                           "PIP_CERT", "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE"}) {
-    variables[name] = kBundle;
-  }
+  TRY(AddImagesRoots(kBundle, image, kBundleVariables));
+  TRY(AddImagesRoots(kBundle, image, kExtraRootVariables));
+  Environment variables;
+  for (const char* name : kBundleVariables) variables[name] = kBundle;
+  for (const char* name : kExtraRootVariables)
+    variables[name] = image.contains(name) ? kBundle : kCertificate;
   return variables;
 }
 

@@ -113,16 +113,17 @@ Result<> UploadFolder(const std::string& path, const Remote& remote) {
   return Upload(input.get(), remote, [&] { return packed.get(); });
 }
 
-Result<> DownloadFolder(const Remote& remote, const std::string& path) {
+Result<> DownloadFolder(const Remote& remote, const std::string& path,
+                        const std::function<void(std::string_view name)>& on_entry) {
   const HeldSignals signals;
   TRY_ASSIGN(Pipe pipe, MakePipe());
   std::future<Result<>> downloaded = std::async(std::launch::async, [&] {
     const Fd output = std::move(pipe.write);
     return Download(remote, output.get(), signals.fd());
   });
-  const Result<> unpacked =
-      sandboxd::UnpackInto(std::filesystem::absolute(path), pipe.read.get(), {.may_remove_folders = false},
-                           [&] { return downloaded.get(); });
+  const Result<> unpacked = sandboxd::UnpackInto(std::filesystem::absolute(path), pipe.read.get(),
+                                                 {.may_remove_folders = false, .on_entry = on_entry},
+                                                 [&] { return downloaded.get(); });
   if (!downloaded.valid()) return unpacked;
   // If the download had failed by itself, that is the cause.
   const bool over = Await(pipe.read.get(), 0, Duration());

@@ -22,6 +22,7 @@ Result<> DownloadFile(const Remote& remote, const std::string& path, mode_t mode
 
 // As tar.zst. What comes is untrusted, and can neither write outside `path` nor remove a folder there.
 Result<> UploadFolder(const std::string& path, const Remote& remote);
-Result<> DownloadFolder(const Remote& remote, const std::string& path);
+Result<> DownloadFolder(const Remote& remote, const std::string& path,
+                        const std::function<void(std::string_view name)>& on_entry = {});
 
 }  // namespace nimbus

@@ -3,6 +3,7 @@
 #include <sodium.h>
 
 #include <cstdlib>
+#include <cstring>
 
 namespace nimbus {
 namespace {
@@ -31,6 +32,13 @@ bool VerifySignature(std::string_view public_key, std::string_view message, std:
   return public_key.size() == crypto_sign_PUBLICKEYBYTES && signature.size() == crypto_sign_BYTES &&
          crypto_sign_verify_detached(Bytes(signature), Bytes(message), message.size(), Bytes(public_key)) ==
              0;
+}
+
+void HidePasswordIn(const std::string& url, std::span<char*> arguments) {
+  if (url.find('@') == std::string::npos && url.find("password") == std::string::npos) return;
+  for (char* const argument : arguments) {
+    if (char* const found = std::strstr(argument, url.c_str())) std::memset(found, '*', url.size());
+  }
 }
 
 std::string RandomBytes(size_t count) {

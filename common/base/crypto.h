@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -25,6 +26,10 @@ class Secret {
  private:
   std::string value_;
 };
+
+// Every user of the machine can read a process's arguments. If `url` holds a password, this overwrites it
+// there.
+void HidePasswordIn(const std::string& url, std::span<char*> arguments);
 
 // An Ed25519 key pair.
 class SigningKey {

@@ -53,8 +53,8 @@ Server::~Server() {
   loop_.DestroyRetired();
 }
 
-bool Server::idle() const {
-  return std::ranges::all_of(connections_, [](const auto& entry) { return entry.second->idle(); });
+size_t Server::busy_connections() const {
+  return std::ranges::count_if(connections_, [](const auto& entry) { return !entry.second->idle(); });
 }
 
 void Server::OnConnection(Fd fd) {

@@ -24,7 +24,8 @@ class Server {
   ~Server();
 
   // Whether every request has been answered, and the answer has gone to the kernel.
-  bool idle() const;
+  bool idle() const { return busy_connections() == 0; }
+  size_t busy_connections() const;
 
  private:
   void OnConnection(Fd fd);

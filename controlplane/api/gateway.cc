@@ -20,7 +20,8 @@ struct Target {
 };
 
 // The E2B SDKs know an ended sandbox by this status and these words.
-Step ForwardTo(Plane& plane, const Target& target, http::RequestHead head, bool inert) {
+Step ForwardTo(Plane& plane, const Target& target, http::RequestHead head, bool inert,
+               http::Headers answer_headers = {}) {
   const auto& [id, record] = target;
   if (!record) return ErrorReply(502, record.error().message);
   if (record->ending()) {
@@ -28,7 +29,8 @@ Step ForwardTo(Plane& plane, const Target& target, http::RequestHead head, bool 
         502, fmt::format("sandbox {} was not found: it has ended ({})", id, record->termination.reason));
   }
   if (!record->serving()) return ErrorReply(503, fmt::format("sandbox {} is still starting", id));
-  return Forward{id, record->placement->daemon, std::move(head), inert, plane.activity.Use(*record)};
+  return Forward{id,    {record->placement->daemon}, std::move(head),
+                 inert, plane.activity.Use(*record), std::move(answer_headers)};
 }
 
 // As any word, or inside Basic. In doubt, it does.
@@ -80,6 +82,21 @@ Step AdmitToDaemon(Plane& plane, const Target& target, http::RequestHead head) {
   return ForwardTo(plane, target, std::move(head), true);
 }
 
+bool SharesPorts(Plane& plane, const Target& target) {
+  if (!target.record) return false;
+  const Result<Namespaces::Shared> revision = plane.namespaces.Get(target.record->revision_id);
+  return revision && (*revision)->spec.previews.cross_port;
+}
+
+Reply RefusePreview(http::Headers cross_port_headers) {
+  Reply reply =
+      ErrorReply(401, cross_port_headers.empty()
+                          ? "this preview needs its token; open the URL that `nimbus preview` prints"
+                          : "a call to another port needs its cookie; give fetch `credentials: \"include\"`");
+  reply.headers = std::move(cross_port_headers);
+  return reply;
+}
+
 Step AdmitToPreview(Plane& plane, const PreviewSite& site, const Target& target, uint16_t port,
                     http::RequestHead head) {
   if (const Result<> fit = CheckPreviewPort(port); !fit) return ErrorReply(fit.error());
@@ -88,18 +105,26 @@ Step AdmitToPreview(Plane& plane, const PreviewSite& site, const Target& target,
   const auto opens = [&](const std::string& token) {
     return EqualsInConstantTime(token, for_port) || EqualsInConstantTime(token, for_all);
   };
-  const PreviewTokens tokens = TakePreviewTokens(head);
-  if (std::none_of(tokens.all.begin(), tokens.all.end(), opens)) {
-    return ErrorReply(401, "this preview needs its token; open the URL that `nimbus preview` prints");
+  const bool cross_port = SharesPorts(plane, target);
+  if (std::optional<Reply> preflight = cross_port ? AnswerPreflight(head) : std::nullopt)
+    return std::move(*preflight);
+  http::Headers answer_headers = cross_port ? CrossPortHeaders(head) : http::Headers();
+  const PreviewTokens tokens = TakePreviewTokens(head, cross_port);
+  const bool is_public = target.record && target.record->public_previews;
+  if (!is_public && std::none_of(tokens.all.begin(), tokens.all.end(), opens))
+    return RefusePreview(std::move(answer_headers));
+  if (opens(tokens.in_url) && IsNavigation(head)) {
+    Reply redirect = RedirectWithCookie(site, head.target, for_port);
+    if (cross_port) redirect.headers.Add("Set-Cookie", CrossPortCookie(site, head, for_all));
+    return redirect;
   }
-  if (opens(tokens.in_url) && IsNavigation(head)) return RedirectWithCookie(site, head.target, for_port);
   RemoveApiKeys(plane.store, head.headers);
   const std::string_view access_token = head.headers.Get(daemon::kTokenHeader).value_or("");
   if (EqualsInConstantTime(access_token, plane.keys.AccessToken(target.id, target.rotations())))
     head.headers.Remove(daemon::kTokenHeader);
   head.headers.Set(daemon::kForwardHeader, fmt::format("{} {}", port, plane.keys.AccessToken(target.id)));
   if (!head.headers.Get("X-Forwarded-Proto")) head.headers.Add("X-Forwarded-Proto", site.scheme);
-  return ForwardTo(plane, target, std::move(head), false);
+  return ForwardTo(plane, target, std::move(head), false, std::move(answer_headers));
 }
 
 Admission AdmitToPort(Plane& plane, const PreviewSite& site, const PreviewHost& host,

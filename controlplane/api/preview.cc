@@ -9,6 +9,8 @@ namespace {
 constexpr std::string_view kParameter = "nimbus_token";
 constexpr std::string_view kCookie = "nimbus_preview";
 constexpr std::string_view kSecureCookie = "__Host-nimbus_preview";
+// With a sandbox's id behind it. A browser sends it to every preview.
+constexpr std::string_view kCrossPortCookie = "nimbus_preview_";
 constexpr std::string_view kHeaders[] = {"Nimbus-Preview-Token", "E2b-Traffic-Access-Token"};
 
 // Takes the NAME=VALUE pairs that `is_ours` picks out of `list`, and leaves the others as they were.
@@ -17,25 +19,37 @@ std::string TakePairs(std::string_view list, char separator, Pick is_ours, std::
   std::vector<std::string> others;
   for (const std::string_view pair : Split(list, separator)) {
     const auto [name, value] = Cut(Trim(pair), '=');
-    is_ours(name) ? values.emplace_back(value) : others.emplace_back(pair);
+    if (is_ours(name)) {
+      values.emplace_back(value);
+    } else {
+      others.emplace_back(pair);
+    }
   }
   return std::string(Trim(Join(others, {&separator, 1})));
 }
 
-bool IsOwnUrl(std::string_view url, const http::RequestHead& head) {
+std::string_view AuthorityOf(std::string_view url) {
   const size_t slashes = url.find("://");
-  return slashes != std::string_view::npos &&
-         EqualsIgnoringCase(Cut(url.substr(slashes + 3), '/').first, head.authority);
+  return slashes == std::string_view::npos ? "" : Cut(url.substr(slashes + 3), '/').first;
 }
 
-bool IsFromElsewhere(const http::RequestHead& head) {
+// What follows the port in a preview's host names its sandbox.
+bool IsOwnUrl(std::string_view url, const http::RequestHead& head, bool any_port) {
+  const std::string_view authority = AuthorityOf(url);
+  if (!any_port) return !authority.empty() && EqualsIgnoringCase(authority, head.authority);
+  return PreviewHost::Parse(authority) &&
+         EqualsIgnoringCase(Cut(authority, '-').second, Cut(head.authority, '-').second);
+}
+
+bool IsFromElsewhere(const http::RequestHead& head, bool cross_port) {
   if (const std::optional<std::string_view> origin = head.headers.Get("Origin"))
-    return !IsOwnUrl(*origin, head);
+    return !IsOwnUrl(*origin, head, cross_port);
   if (IsNavigation(head)) return false;
-  if (const std::optional<std::string_view> site = head.headers.Get("Sec-Fetch-Site"))
-    return *site != "none" && *site != "same-origin";
+  const std::optional<std::string_view> site = head.headers.Get("Sec-Fetch-Site");
+  if (site == "none" || site == "same-origin") return false;
+  if (site && !cross_port) return true;
   // Over plain HTTP a browser sends neither for an image or a script, and a page can withhold this one.
-  return !IsOwnUrl(head.headers.Get("Referer").value_or(""), head);
+  return !IsOwnUrl(head.headers.Get("Referer").value_or(""), head, cross_port);
 }
 
 }  // namespace
@@ -54,8 +68,13 @@ Result<PreviewSite> PreviewSite::Parse(std::string_view url) {
   return PreviewSite{std::string(scheme), ToLower(domain)};
 }
 
+PreviewSite PreviewSite::WithSharedCookies() const {
+  return {scheme, domain.find('.') == std::string::npos ? "previews." + domain : domain};
+}
+
 std::string PreviewSite::Url(std::string_view sandbox, uint16_t port, std::string_view token) const {
-  return fmt::format("{}://{}-{}.{}/?{}={}", scheme, port, sandbox, domain, kParameter, token);
+  const std::string query = token.empty() ? "" : fmt::format("?{}={}", kParameter, token);
+  return fmt::format("{}://{}-{}.{}/{}", scheme, port, sandbox, domain, query);
 }
 
 std::optional<PreviewHost> PreviewHost::Parse(std::string_view authority) {
@@ -71,7 +90,7 @@ Result<> CheckPreviewPort(uint16_t port) {
   return Fail(Error::kInvalid, "cannot preview port {}: it is not the workload's", port);
 }
 
-PreviewTokens TakePreviewTokens(http::RequestHead& head) {
+PreviewTokens TakePreviewTokens(http::RequestHead& head, bool cross_port) {
   PreviewTokens tokens;
   const std::string query = TakePairs(
       head.query(), '&', [](auto name) { return name == kParameter; }, tokens.all);
@@ -88,13 +107,44 @@ PreviewTokens TakePreviewTokens(http::RequestHead& head) {
   for (const http::Field field : head.headers) {
     if (!EqualsIgnoringCase(field.name, "Cookie")) continue;
     std::string rest = TakePairs(
-        field.value, ';', [](auto name) { return name == kCookie || name == kSecureCookie; }, ours);
+        field.value, ';',
+        [](auto name) {
+          return name == kCookie || name == kSecureCookie || name.starts_with(kCrossPortCookie);
+        },
+        ours);
     if (!rest.empty()) others.push_back(std::move(rest));
   }
   head.headers.Remove("Cookie");
   if (!others.empty()) head.headers.Add("Cookie", Join(others, "; "));
-  if (!IsFromElsewhere(head)) tokens.all.insert(tokens.all.end(), ours.begin(), ours.end());
+  if (!IsFromElsewhere(head, cross_port)) tokens.all.insert(tokens.all.end(), ours.begin(), ours.end());
   return tokens;
+}
+
+http::Headers CrossPortHeaders(const http::RequestHead& head) {
+  const std::string_view origin = head.headers.Get("Origin").value_or("");
+  if (!IsOwnUrl(origin, head, /*any_port=*/true) || IsOwnUrl(origin, head, /*any_port=*/false)) return {};
+  return {{"Access-Control-Allow-Origin", origin},
+          {"Access-Control-Allow-Credentials", "true"},
+          {"Vary", "Origin"}};
+}
+
+std::optional<Reply> AnswerPreflight(const http::RequestHead& head) {
+  const std::optional<std::string_view> method = head.headers.Get("Access-Control-Request-Method");
+  Reply reply{.status = 204, .headers = CrossPortHeaders(head)};
+  if (head.method != "OPTIONS" || !method || reply.headers.empty()) return std::nullopt;
+  reply.headers.Add("Access-Control-Allow-Methods", *method);
+  if (const auto headers = head.headers.Get("Access-Control-Request-Headers"))
+    reply.headers.Add("Access-Control-Allow-Headers", *headers);
+  reply.headers.Add("Access-Control-Max-Age", "600");
+  return reply;
+}
+
+std::string CrossPortCookie(const PreviewSite& site, const http::RequestHead& head, std::string_view token) {
+  const std::string sandbox = PreviewHost::Parse(head.authority).value_or(PreviewHost()).sandbox;
+  const PreviewSite shared = site.WithSharedCookies();
+  return fmt::format("{}{}={}; Domain={}; Path=/; HttpOnly; {}", kCrossPortCookie, sandbox, token,
+                     Cut(shared.domain, ':').first,
+                     site.scheme == "https" ? "Secure; SameSite=None; Partitioned" : "SameSite=Lax");
 }
 
 bool IsNavigation(const http::RequestHead& head) {

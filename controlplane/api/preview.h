@@ -19,6 +19,10 @@ struct PreviewSite {
   // "https://previews.example.com"
   static Result<PreviewSite> Parse(std::string_view url);
 
+  // A browser shares no cookie among the hosts just below a top-level name, such as localhost.
+  PreviewSite WithSharedCookies() const;
+
+  // `token` may be empty.
   std::string Url(std::string_view sandbox, uint16_t port, std::string_view token) const;
 };
 
@@ -39,13 +43,22 @@ struct PreviewTokens {
 };
 
 // Takes every token out of an untrusted request, so that the workload sees none. A cookie counts only if the
-// request is a navigation or comes from the preview's own pages.
-PreviewTokens TakePreviewTokens(http::RequestHead& head);
+// request is a navigation or comes from the preview's own pages, or with `cross_port` from its sandbox's.
+PreviewTokens TakePreviewTokens(http::RequestHead& head, bool cross_port = false);
+
+// What lets a page read the answer, if the request comes from another port of the same sandbox.
+http::Headers CrossPortHeaders(const http::RequestHead& head);
+
+// For a browser's question before such a request. That has no cookie, so it must not reach the workload.
+std::optional<Reply> AnswerPreflight(const http::RequestHead& head);
 
 // Whether a browser is about to show the answer as a page.
 bool IsNavigation(const http::RequestHead& head);
 
 // Moves the token from the URL into a cookie, where the page cannot read it and its requests carry it.
 Reply RedirectWithCookie(const PreviewSite& site, std::string_view target, std::string_view token);
+
+// The value of Set-Cookie that gives `token` to all ports of the request's sandbox.
+std::string CrossPortCookie(const PreviewSite& site, const http::RequestHead& head, std::string_view token);
 
 }  // namespace nimbus

@@ -21,8 +21,9 @@ void MakeInert(http::Headers& headers) {
 Relay::Relay(Loop& loop, const Forward& forward, http::Responder& client, std::function<void(int)> on_status)
     : client_(client),
       inert_(forward.inert),
+      answer_headers_(forward.answer_headers),
       on_status_(std::move(on_status)),
-      call_(http::Open(loop, {forward.to}, forward.head, sandbox_)) {}
+      call_(http::Open(loop, forward.to, forward.head, sandbox_)) {}
 
 void Relay::OnBody(std::string_view data) {
   call_->Write(data);
@@ -38,6 +39,10 @@ void Relay::Sandbox::OnHead(http::ResponseHead&& head) {
   if (answered) relay.on_status_(head.status);
   if (!answered && ++interim_heads > kMaxInterimHeads) return;
   if (relay.inert_) MakeInert(head.headers);
+  for (const auto [name, value] : relay.answer_headers_) {
+    if (name != "Vary") head.headers.Remove(name);
+    head.headers.Add(name, value);
+  }
   relay.client_.SendHead(head);
 }
 

@@ -37,6 +37,7 @@ class Relay final : public http::Receiver {
 
   http::Responder& client_;
   bool inert_;
+  http::Headers answer_headers_;
   std::function<void(int)> on_status_;
   Sandbox sandbox_{*this};
   std::unique_ptr<http::Call> call_;

@@ -6,6 +6,18 @@
 namespace nimbus {
 namespace {
 
+std::string PreviewUrl(const ApiCall& call, const SandboxRecord& record, const Namespace& spec,
+                       uint16_t port) {
+  const std::string token =
+      record.public_previews ? "" : call.plane.keys.PreviewToken(record.id, port, record.token_rotations);
+  return (spec.previews.cross_port ? call.site.WithSharedCookies() : call.site).Url(record.id, port, token);
+}
+
+// It depends on the policy alone, so a secret's rotation does not make it stale.
+std::string TagOf(const Policy& policy) {
+  return fmt::format("\"{}\"", EncodeHex(Sha256(DumpJson(ToJson(policy)))).substr(0, 32));
+}
+
 Result<Json> Describe(const ApiCall& call, const SandboxRecord& record) {
   TRY_ASSIGN(const Namespaces::Shared revision, call.plane.namespaces.Get(record.revision_id));
   const bool with_tokens = call.role.kind != api::Role::kAuditor && !record.warm();
@@ -25,14 +37,14 @@ Result<Json> Describe(const ApiCall& call, const SandboxRecord& record) {
       .expires_at = record.expires_at ? FormatTime(*record.expires_at) : "",
       .ended_at = record.ended_at ? FormatTime(*record.ended_at) : "",
       .termination_reason = record.termination.reason,
-      .termination_message = record.termination.message};
+      .termination_message = record.termination.message,
+      .public_previews = record.public_previews};
   TRY_ASSIGN(sandbox.leak, call.plane.enforcer.GetLeak(record));
   for (const ServiceSpec& service : revision->spec.workload.services) {
     api::Service& entry = sandbox.services[service.name];
     entry.port = service.port;
     if (!service.port || !with_tokens) continue;
-    const std::string token = call.plane.keys.PreviewToken(record.id, *service.port, record.token_rotations);
-    entry.preview_url = call.site.Url(record.id, *service.port, token);
+    entry.preview_url = PreviewUrl(call, record, revision->spec, *service.port);
   }
   return ToJson(sandbox);
 }
@@ -120,15 +132,55 @@ Result<Reply> SetPolicy(const ApiCall& call) {
   TRY_ASSIGN(const Json document, call.Document());
   TRY_ASSIGN(const Policy policy, Within("cannot read the policy", ParsePolicy(document)));
   TRY_ASSIGN(SandboxRecord record, FindServing(call));
-  TRY(call.plane.SetPolicy(record, policy, call.by));
+  const std::string_view expected = call.head.headers.Get("If-Match").value_or("*");
+  bool is_stale = false;
+  const auto replace = [&](const Policy& earlier) -> Result<Policy> {
+    is_stale = expected != "*" && !http::ListsToken(expected, TagOf(earlier));
+    if (!is_stale) return policy;
+    return Fail(Error::kConflict, "the policy has changed since it was read; read it again");
+  };
+  const Result<> replaced = call.plane.EditPolicy(record, replace, call.by);
+  if (!replaced)
+    return is_stale ? Result<Reply>(ErrorReply(412, replaced.error().message)) : Failure(replaced.error());
   TRY_ASSIGN(record, call.plane.store.GetSandbox(record.id));
-  return Show(call, 200, record);
+  TRY_ASSIGN(Reply reply, Show(call, 200, record));
+  reply.headers.Add("ETag", TagOf(policy));
+  return reply;
 }
 
 Result<Reply> GetPolicy(const ApiCall& call) {
   TRY_ASSIGN(const SandboxRecord record, call.FindSandbox());
   TRY_ASSIGN(const Policy policy, call.plane.enforcer.GetPolicy(record));
-  return JsonReply(200, ToJson(policy));
+  Reply reply = JsonReply(200, ToJson(policy));
+  reply.headers.Add("ETag", TagOf(policy));
+  return reply;
+}
+
+Result<Reply> SetOwnSecret(const ApiCall& call) {
+  std::optional<Secret> value;
+  if (call.head.method == "PUT") {
+    TRY_ASSIGN(value, Within("cannot read the body", ReadJsonText(call.body, api::ReadSecretValue)));
+  }
+  TRY_ASSIGN(const SandboxRecord record, FindServing(call));
+  TRY(call.plane.enforcer.SetOwnSecret(record, call.path[2], value, call.by));
+  return Reply{204};
+}
+
+// The proxy holds the questions and does the waiting, so every replica sees one at once.
+Result<Forward> PipeApprovals(const ApiCall& call) {
+  TRY_ASSIGN(const SandboxRecord record, FindServing(call));
+  const std::string wait = PercentEncode(call.Query("wait").value_or("0"));
+  TRY_ASSIGN(ProxyClient::Errand errand,
+             call.plane.links.To(record)->proxy->Prepare("/v1/approvals?wait=" + wait));
+  return Forward{record.id, std::move(errand.endpoint), std::move(errand.head)};
+}
+
+Result<Reply> DecideApproval(const ApiCall& call) {
+  const auto read = [](const Node& root) { return ReadVerdict(root.Keys({"decision"})); };
+  TRY_ASSIGN(const Verdict verdict, Within("cannot read the body", ReadJsonText(call.body, read)));
+  TRY_ASSIGN(const SandboxRecord record, FindServing(call));
+  TRY(call.plane.enforcer.Decide(record, call.path[2], verdict, call.by));
+  return Reply{204};
 }
 
 Result<Reply> GetPreview(const ApiCall& call) {
@@ -137,7 +189,9 @@ Result<Reply> GetPreview(const ApiCall& call) {
   TRY(CheckPreviewPort(*port));
   TRY_ASSIGN(const SandboxRecord record, FindServing(call));
   const std::string token = call.plane.keys.PreviewToken(record.id, *port, record.token_rotations);
-  return JsonReply(200, {{"port", *port}, {"token", token}, {"url", call.site.Url(record.id, *port, token)}});
+  TRY_ASSIGN(const Namespaces::Shared revision, call.plane.namespaces.Get(record.revision_id));
+  return JsonReply(
+      200, {{"port", *port}, {"token", token}, {"url", PreviewUrl(call, record, revision->spec, *port)}});
 }
 
 Result<Reply> RotateTokens(const ApiCall& call) {
@@ -156,7 +210,8 @@ Result<Forward> PipeWorkspace(const ApiCall& call) {
   head.has_body = call.head.has_body;
   head.content_length = call.head.content_length;
   if (const auto expect = call.head.headers.Get("Expect")) head.headers.Add("Expect", *expect);
-  return Forward{record.id, record.placement->daemon, std::move(head), true, call.plane.activity.Use(record)};
+  return Forward{
+      record.id, {record.placement->daemon}, std::move(head), true, call.plane.activity.Use(record)};
 }
 
 constexpr Route kSandboxRoutes[] = {
@@ -166,6 +221,11 @@ constexpr Route kSandboxRoutes[] = {
     {"DELETE", "/v1/namespaces/{ns}/sandboxes/{key}", Delete, Route::kOwner, Pace::kUrgent},
     {"PUT", "/v1/namespaces/{ns}/sandboxes/{key}/policy", SetPolicy, Route::kOwner, Pace::kUrgent},
     {"GET", "/v1/namespaces/{ns}/sandboxes/{key}/policy", GetPolicy, Route::kReader},
+    {"PUT", "/v1/namespaces/{ns}/sandboxes/{key}/secrets/{name}", SetOwnSecret, Route::kOwner, Pace::kSlow},
+    {"DELETE", "/v1/namespaces/{ns}/sandboxes/{key}/secrets/{name}", SetOwnSecret, Route::kOwner,
+     Pace::kUrgent},
+    {"GET", "/v1/namespaces/{ns}/sandboxes/{key}/approvals", PipeApprovals},
+    {"POST", "/v1/namespaces/{ns}/sandboxes/{key}/approvals/{id}", DecideApproval},
     {"GET", "/v1/namespaces/{ns}/sandboxes/{key}/previews/{port}", GetPreview},
     {"POST", "/v1/namespaces/{ns}/sandboxes/{key}/rotate-tokens", RotateTokens, Route::kOwner, Pace::kUrgent},
     {"GET", "/v1/namespaces/{ns}/sandboxes/{key}/workspace", PipeWorkspace},

@@ -6,7 +6,7 @@
 #include <string>
 #include <variant>
 
-#include "common/http/message.h"
+#include "common/http/endpoint.h"
 #include "controlplane/core/passes.h"
 #include "controlplane/core/watches.h"
 #include "controlplane/providers/provider.h"
@@ -34,14 +34,15 @@ struct Reply {
   std::function<Result<Reply>()> resume;
 };
 
-// Pipes the request to a sandboxd, and its answer back.
+// Pipes the request to a sandboxd or a proxy, and its answer back.
 struct Forward {
   std::string sandbox;
-  SocketAddress to;
+  http::Endpoint to;
   http::RequestHead head;
   // Whether the answer comes under the API's origin, where no browser may take it for a page.
   bool inert = true;
-  std::shared_ptr<void> use;  // Kept while the exchange lasts, so that the sandbox does not count as idle.
+  std::shared_ptr<void> use;     // Kept while the exchange lasts, so that the sandbox does not count as idle.
+  http::Headers answer_headers;  // They replace those of the same names.
 };
 
 // Reads the whole body, then calls `run`, which may block.

@@ -27,6 +27,7 @@ fetch() { curl --silent --show-error --max-time 20 --write-out '%header{nimbus-e
 // The service says goodbye to an origin as it is stopped.
 constexpr std::string_view kNamespace = R"(
 name: conformance
+sudo: true
 services:
   echo: {{command: [/tmp/probe, listen, {service_port}, service]}}
   farewell: {{command: [bash, -c, 'trap "curl -s -d . $TRUSTED/farewell-$HOSTNAME; exit" TERM; sleep 1d & wait']}}

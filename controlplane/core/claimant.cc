@@ -19,6 +19,7 @@ std::string DescribeOwnValues(const api::Claim& claim, const std::optional<Polic
   if (policy) parts.emplace_back("policy");
   for (const auto& [name, secret] : claim.secrets) parts.push_back("secret " + name);
   if (!claim.links.empty()) parts.emplace_back("links");
+  if (claim.public_previews) parts.emplace_back("public previews");
   return parts.empty() ? "" : "with its own " + Join(parts, ", ");
 }
 
@@ -35,6 +36,9 @@ Result<std::shared_ptr<Claimant>> Claimant::Make(Plane& plane, const Revision& r
                                                  const std::optional<Policy>& policy, const Actor& by) {
   const Namespace& spec = revision.spec;
   TRY(api::CheckKey(key));
+  if (claim.public_previews && !spec.previews.may_be_public)
+    return Fail(Error::kInvalid, "publicPreviews: the namespace {} must have previews.public for that",
+                spec.name);
   KeyClaim wish{.name_space = spec.name,
                 .key = key,
                 .revision_id = revision.id,
@@ -44,7 +48,8 @@ Result<std::shared_ptr<Claimant>> Claimant::Make(Plane& plane, const Revision& r
                 .by = by,
                 .needs_delivery = !claim.env.empty() || WaitsForClaim(spec.workload),
                 .ttl = claim.ttl ? claim.ttl : spec.lifetime.ttl,
-                .idle_timeout = spec.lifetime.idle_timeout};
+                .idle_timeout = spec.lifetime.idle_timeout,
+                .public_previews = claim.public_previews};
   TRY_ASSIGN(wish.ciphertext, plane.enforcer.EncryptClaim(spec, key, claim));
   return std::make_shared<Claimant>(plane, std::move(wish));
 }

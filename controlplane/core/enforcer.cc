@@ -1,12 +1,16 @@
 #include "controlplane/core/enforcer.h"
 
+#include <algorithm>
+
 #include "common/base/log.h"
+#include "common/base/text.h"
 #include "proto/reader/json_text.h"
 
 namespace nimbus {
 namespace {
 
 constexpr size_t kParallelPushes = 16;
+constexpr int kMostEditAttempts = 32;
 
 std::string NamespaceOwner(const std::string& name) { return "namespace/" + name + "/"; }
 std::string ClaimOwner(const std::string& name_space, const std::string& key) {
@@ -18,6 +22,21 @@ Result<Policy> PolicyOf(const WantedPolicy& wanted, const Revision& revision) {
   return DecodePolicy(wanted.policy);
 }
 
+// Repeats a change that reads and then writes, for as long as others come in between.
+Result<> RepeatOnConflict(const std::function<Result<Result<>>()>& read_then_write) {
+  for (int attempt = 1;; ++attempt) {
+    TRY_ASSIGN(Result<> written, read_then_write());
+    if (written || written.error().kind != Error::kConflict || attempt == kMostEditAttempts) return written;
+  }
+}
+
+Result<Policy> WithEntry(Policy policy, const Policy& entry) {
+  policy.rules.insert(policy.rules.end(), entry.rules.begin(), entry.rules.end());
+  policy.grants.insert(policy.grants.end(), entry.grants.begin(), entry.grants.end());
+  // A policy that the proxy cannot read would hold up every later revocation.
+  return Within("cannot add to the policy", DecodePolicy(EncodePolicy(policy)));
+}
+
 }  // namespace
 
 // Every later revocation would be pushed together with a policy that the proxy refuses.
@@ -27,24 +46,105 @@ Result<> Enforcer::CheckLevel(const SandboxRecord& record, const Policy& policy)
              Within("the policy is not stored", links_.To(record)->proxy->AskStanding()));
   if (LevelOf(policy) <= standing.policy_level) return {};
   return Fail(Error::kConflict,
-              "the proxy of {}/{} is of an earlier release, which lacks readHosts, leakBudget, links, "
-              "requireCredential and routes; leave them out, or use a new sandbox",
-              record.name_space, record.key);
+              "the proxy of {}/{} is of an earlier release, which lacks {}git-push, repos, mcp and ask; "
+              "leave them out, or use a new sandbox",
+              record.name_space, record.key,
+              standing.policy_level == 1 ? "readHosts, leakBudget, links, requireCredential, routes, " : "");
 }
 
-Result<> Enforcer::SetPolicy(const SandboxRecord& record, const Policy& policy, const Actor& by) {
-  TRY(CheckLevel(record, policy));
-  TRY(store_.PutPolicy(record.id, EncodePolicy(policy), by));
-  TRY(Within("the policy is stored but not yet in force; the server keeps trying", Push(record)));
+Result<> Enforcer::StorePolicy(const SandboxRecord& record, const PolicyEdit& edit, const Actor& by) {
+  TRY_ASSIGN(const Namespaces::Shared revision, namespaces_.Get(record.revision_id));
+  return RepeatOnConflict([&]() -> Result<Result<>> {
+    TRY_ASSIGN(const WantedPolicy wanted, store_.GetWantedPolicy(record.id));
+    TRY_ASSIGN(const Policy policy, PolicyOf(wanted, *revision).and_then(edit));
+    TRY(CheckLevel(record, policy));
+    return Result<Result<>>(tl::in_place,
+                            store_.PutPolicy(record.id, EncodePolicy(policy), by, wanted.policy));
+  });
+}
+
+Result<> Enforcer::PushStored(const SandboxRecord& record) {
+  TRY(Within("the change is stored but not yet in force; the server keeps trying", Push(record)));
   return {};
+}
+
+Result<> Enforcer::EditPolicy(const SandboxRecord& record, const PolicyEdit& edit, const Actor& by) {
+  TRY(StorePolicy(record, edit, by));
+  return PushStored(record);
+}
+
+// The decision is on record before anything can leave because of it.
+Result<> Enforcer::Decide(const SandboxRecord& record, const std::string& approval, Verdict verdict,
+                          const Actor& by) {
+  constexpr size_t kLongestUrl = 1024;
+  const auto link = links_.To(record);
+  TRY_ASSIGN(const Approval asked, link->proxy->GetApproval(approval));
+  const bool always = verdict == Verdict::kAlways;
+  if (always && !asked.always)
+    return Fail(Error::kConflict,
+                "no rule would permit this request without permitting far more; approve it once");
+  const std::string detail =
+      fmt::format("{} {}, with {} bytes of SHA-256 {}", asked.method.substr(0, kLongestUrl),
+                  Printable(asked.Url().substr(0, kLongestUrl)), asked.body_bytes, asked.body_sha256);
+  TRY(store_.AddChange(
+      {by, fmt::format("approval.{}", Name(verdict)), record.name_space, record.key, detail, record.id}));
+  if (always)
+    TRY(StorePolicy(
+        record, [&](Policy policy) { return WithEntry(std::move(policy), *asked.always); }, by));
+  Result<> decided = link->proxy->Decide(approval, verdict,
+                                         by.name.empty() ? by.id : fmt::format("{} ({})", by.id, by.name));
+  // Whether or not that request still waits, the rule is what was asked for.
+  return always ? PushStored(record) : decided;
+}
+
+Result<> Enforcer::SetOwnSecret(const SandboxRecord& record, const std::string& name,
+                                const std::optional<Secret>& value, const Actor& by) {
+  TRY_ASSIGN(const Namespaces::Shared revision, namespaces_.Get(record.revision_id));
+  TRY(value ? CheckFits(revision->spec, name, *value) : CheckDeclared(revision->spec, name));
+  const Change change{
+      by,       value ? "sandbox.secret.set" : "sandbox.secret.delete", record.name_space, record.key, name,
+      record.id};
+  TRY(RepeatOnConflict([&]() -> Result<Result<>> {
+    TRY_ASSIGN(const WantedPolicy wanted, store_.GetWantedPolicy(record.id));
+    TRY_ASSIGN(api::Claim claim, DecryptClaim(record.name_space, wanted));
+    if (value) {
+      claim.secrets[name] = *value;
+      claim.revoked.erase(name);
+    } else {
+      claim.secrets.erase(name);
+      claim.revoked.insert(name);
+    }
+    const std::string ciphertext =
+        keys_.Encrypt(Secret(api::Encode(claim)), ClaimOwner(record.name_space, record.key));
+    return Result<Result<>>(tl::in_place, store_.PutClaimValues(ciphertext, wanted.claim, change));
+  }));
+  TRY(PushStored(record));
+  if (value) RenewVariables(record);
+  return {};
+}
+
+void Enforcer::RenewVariables(const SandboxRecord& record) {
+  const auto renew = [&]() -> Result<> {
+    TRY_ASSIGN(const SandboxRecord now, store_.GetSandbox(record.id));
+    if (now.warm() || !now.serving()) return {};
+    TRY_ASSIGN(const Namespaces::Shared revision, namespaces_.Get(now.revision_id));
+    TRY_ASSIGN(const WorkloadValues values, Push(now));
+    return nimbus::RenewVariables(*links_.To(now), revision->spec, values);
+  };
+  if (const Result<> renewed = renew(); !renewed)
+    log::Warning("sandbox {}: its commands may lack a new secret's variable: {}", record.id,
+                 renewed.error().message);
 }
 
 Result<> Enforcer::SetSecret(const std::string& name_space, const std::string& name,
                              const std::optional<Secret>& value, const Actor& by) {
   std::optional<std::string> ciphertext;
+  bool is_new = false;
   if (value) {
     TRY_ASSIGN(const Namespaces::Shared revision, namespaces_.Current(name_space));
-    TRY(CheckDeclared(revision->spec, name));
+    TRY(CheckFits(revision->spec, name, *value));
+    TRY_ASSIGN(const std::vector<std::string> earlier, store_.ListSecrets(name_space));
+    is_new = std::ranges::count(earlier, name) == 0;
     ciphertext = keys_.Encrypt(*value, NamespaceOwner(name_space) + name);
   }
   TRY(store_.PutSecret(name_space, name, ciphertext, by));
@@ -55,6 +155,7 @@ Result<> Enforcer::SetSecret(const std::string& name_space, const std::string& n
              store_.ListSandboxes({.name_space = name_space, .with_warm = true}));
   const auto push = [&](const SandboxRecord& record) -> Result<> {
     const Result<WorkloadValues> pushed = Push(record);
+    if (pushed && is_new) RenewVariables(record);
     if (pushed) return {};
     TRY_ASSIGN(const Ledger::Outcome retired,
                ledger_.Send(record.id, {Event::kRetire, {termination::kRetired, pushed.error().message}}));
@@ -113,9 +214,10 @@ Result<WorkloadValues> Enforcer::Push(const SandboxRecord& record) {
     TRY_ASSIGN(shared[name], keys_.Decrypt(ciphertext, NamespaceOwner(record.name_space) + name));
   }
   TRY_ASSIGN(const api::Claim claim, DecryptClaim(record.name_space, wanted));
+  for (const std::string& name : claim.revoked) shared.erase(name);
 
   const auto link = links_.To(record);
-  WorkloadValues values{.claimed_env = claim.env};
+  WorkloadValues values{.claimed_env = claim.env, .preview_domain = preview_domain_};
   TRY_ASSIGN(values.shared, SealSecrets(revision->spec, shared, link->identity));
   TRY_ASSIGN(values.claimed, SealSecrets(revision->spec, claim.secrets, link->identity));
   if (record.enforced_version >= wanted.version) return values;
@@ -155,14 +257,16 @@ Result<std::string> Enforcer::EncryptClaim(const Namespace& spec, const std::str
     return Fail(Error::kInvalid, "envVars.{}: this is a credential; give it under secrets, to have it sealed",
                 name);
   }
-  for (const auto& [name, secret] : claim.secrets) TRY(CheckDeclared(spec, name));
+  for (const auto& [name, secret] : claim.secrets) TRY(CheckFits(spec, name, secret));
   if (claim.env.empty() && claim.secrets.empty() && claim.links.empty()) return "";
   const api::Claim kept{.env = claim.env, .secrets = claim.secrets, .links = claim.links};
   return keys_.Encrypt(Secret(api::Encode(kept)), ClaimOwner(spec.name, key));
 }
 
 bool Enforcer::HaveSameValues(const KeyClaim& first, const KeyClaim& second) const {
-  if (first.policy != second.policy || first.labels != second.labels) return false;
+  if (first.policy != second.policy || first.labels != second.labels ||
+      first.public_previews != second.public_previews)
+    return false;
   if (first.ciphertext.empty() || second.ciphertext.empty()) return first.ciphertext == second.ciphertext;
   const std::string owner = ClaimOwner(first.name_space, first.key);
   const Result<Secret> first_text = keys_.Decrypt(first.ciphertext, owner);
@@ -173,7 +277,7 @@ bool Enforcer::HaveSameValues(const KeyClaim& first, const KeyClaim& second) con
 Result<api::Claim> Enforcer::DecryptClaim(const std::string& name_space, const WantedPolicy& wanted) const {
   if (wanted.claim.empty()) return api::Claim();
   TRY_ASSIGN(const Secret text, keys_.Decrypt(wanted.claim, ClaimOwner(name_space, wanted.key)));
-  return ReadJsonText(text.Reveal(), api::ReadClaim);
+  return ReadJsonText(text.Reveal(), api::ReadStoredClaim);
 }
 
 }  // namespace nimbus

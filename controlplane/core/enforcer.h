@@ -14,19 +14,29 @@ namespace nimbus {
 class Enforcer {
  public:
   Enforcer(Runtime& runtime, Store& store, Ledger& ledger, Links& links, Namespaces& namespaces,
-           const Keyring& keys)
+           const Keyring& keys, std::string preview_domain)
       : runtime_(runtime),
         store_(store),
         ledger_(ledger),
         links_(links),
         namespaces_(namespaces),
-        keys_(keys) {}
+        keys_(keys),
+        preview_domain_(std::move(preview_domain)) {}
 
-  // Both return once the change is in force. The sandbox must be serving.
-  Result<> SetPolicy(const SandboxRecord& record, const Policy& policy, const Actor& by);
+  // These return once the change is in force. The sandbox must be serving.
+  // `edit` is given the policy that the sandbox should have, and again if another change comes in between.
+  using PolicyEdit = std::function<Result<Policy>(Policy)>;
+  Result<> EditPolicy(const SandboxRecord& record, const PolicyEdit& edit, const Actor& by);
+  Result<> Decide(const SandboxRecord& record, const std::string& approval, Verdict verdict, const Actor& by);
   // Without a value the credential is revoked.
   Result<> SetSecret(const std::string& name_space, const std::string& name,
                      const std::optional<Secret>& value, const Actor& by);
+  // The same for one sandbox. A revoked one does not fall back to its namespace's secret.
+  Result<> SetOwnSecret(const SandboxRecord& record, const std::string& name,
+                        const std::optional<Secret>& value, const Actor& by);
+
+  // For a claimed sandbox that has its policy. Its sandboxd is the workload's, so a failure is only logged.
+  void RenewVariables(const SandboxRecord& record);
 
   // The policy that the sandbox should have.
   Result<Policy> GetPolicy(const SandboxRecord& record);
@@ -50,6 +60,8 @@ class Enforcer {
 
  private:
   Result<> CheckLevel(const SandboxRecord& record, const Policy& policy);
+  Result<> StorePolicy(const SandboxRecord& record, const PolicyEdit& edit, const Actor& by);
+  Result<> PushStored(const SandboxRecord& record);
   Result<api::Claim> DecryptClaim(const std::string& name_space, const WantedPolicy& wanted) const;
 
   Runtime& runtime_;
@@ -58,6 +70,7 @@ class Enforcer {
   Links& links_;
   Namespaces& namespaces_;
   const Keyring& keys_;
+  const std::string preview_domain_;
 };
 
 }  // namespace nimbus

@@ -59,6 +59,8 @@ Result<std::optional<SandboxRecord>> Lifecycle::RunOne(Job& job) {
                                    (now - record.created_at).count()));
   job.hold.reset();  // The callers need not wait for Redis.
   if (!record.from_pool) parts_.checks.Add(ChecksOf(record.id), now);
+  // A secret may have been set while it started.
+  if (record.policy_version > job.record.policy_version) parts_.enforcer.RenewVariables(record);
   return std::nullopt;
 }
 

@@ -23,6 +23,7 @@ Result<Namespaces::Shared> Namespaces::Apply(const Namespace& spec, const Actor&
                       member.name, image.error().message));
       continue;
     }
+    if (!image->warning.empty()) revision.warnings.push_back(image->warning);
     revision.images[member.name] = std::move(*image);
     for (std::string& warning : member.provider->Unenforced(spec.resources))
       revision.warnings.push_back(std::move(warning));

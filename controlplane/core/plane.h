@@ -10,6 +10,7 @@ struct PlaneOptions {
   uint64_t audit_limit = UINT64_MAX;  // In bytes, for each sandbox.
   size_t max_kept_links = 1024;
   Room::Options room;
+  std::string preview_domain;
 };
 
 // The parts of one replica, put together.
@@ -22,11 +23,17 @@ struct Plane {
         keys(keys),
         links(runtime, keys, options.max_kept_links),
         fleet(runtime, store, keys, std::move(providers)),
+        enforcer(runtime, store, ledger, links, namespaces, keys, options.preview_domain),
         recorder(runtime, store, options.audit_limit),
         room(store, recorder, options.room) {}
 
   Result<> SetPolicy(const SandboxRecord& record, const Policy& policy, const Actor& by) {
-    TRY(enforcer.SetPolicy(record, policy, by));
+    return EditPolicy(
+        record, [&](const Policy& /*earlier*/) { return policy; }, by);
+  }
+
+  Result<> EditPolicy(const SandboxRecord& record, const Enforcer::PolicyEdit& edit, const Actor& by) {
+    TRY(enforcer.EditPolicy(record, edit, by));
     recorder.Note(record.id, api::Name(record.state), "its policy was replaced");
     return {};
   }
@@ -39,7 +46,7 @@ struct Plane {
   Links links;
   Fleet fleet;
   Namespaces namespaces{store, fleet};
-  Enforcer enforcer{runtime, store, ledger, links, namespaces, keys};
+  Enforcer enforcer;
   Recorder recorder;
   Room room;
   Activity activity{runtime, store};

@@ -14,6 +14,13 @@ Json Allow(Json names, Json conditions = Json::array()) {
   return {{"names", std::move(names)}, {"action", "SCMP_ACT_ALLOW"}, {"args", std::move(conditions)}};
 }
 
+Json Forbid(Json names, Json conditions = Json::array()) {
+  return {{"names", std::move(names)},
+          {"action", "SCMP_ACT_ERRNO"},
+          {"errnoRet", EPERM},
+          {"args", std::move(conditions)}};
+}
+
 }  // namespace
 
 Json SeccompProfile() {
@@ -29,6 +36,16 @@ Json SeccompProfile() {
   const Json no_namespace = {
       {"index", 0}, {"op", "SCMP_CMP_MASKED_EQ"}, {"value", kNamespaces}, {"valueTwo", 0}};
   rules.push_back(Allow(Json::array({"clone", "unshare"}), Json::array({no_namespace})));
+
+  // Programs take EPERM for a missing right, and say how to do without it.
+  for (uint64_t flag = 1; flag <= kNamespaces; flag <<= 1) {
+    if ((flag & kNamespaces) == 0) continue;
+    const Json has_flag = {{"index", 0}, {"op", "SCMP_CMP_MASKED_EQ"}, {"value", flag}, {"valueTwo", flag}};
+    rules.push_back(Forbid(Json::array({"clone", "unshare"}), Json::array({has_flag})));
+  }
+  rules.push_back(
+      Forbid(Json::array({"setns", "mount", "umount2", "pivot_root", "sethostname", "setdomainname",
+                          "settimeofday", "clock_settime", "swapon", "swapoff", "syslog", "reboot"})));
 
   // Other families, AF_VSOCK above all, lead past the network namespace.
   for (const int family : {AF_UNIX, AF_INET, AF_INET6, AF_NETLINK}) {

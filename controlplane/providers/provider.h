@@ -29,6 +29,7 @@ struct PinnedImage {
   std::string digest;
   std::string location;  // Where the provider finds it.
   daemon::ImageDefaults defaults;
+  std::string warning;  // For whoever applies it. It is not stored.
 };
 
 // Told what a long job is doing, in words for a person, and then nothing once it is over. The default

@@ -12,16 +12,40 @@ namespace {
 // A kubelet looks at its containers once a second, and then has to report what it saw.
 constexpr Duration kEndingWait = std::chrono::seconds(5);
 
-void AddSeals(const CurrentSeals& seals, Environment& env) {
+// Of several AWS keys, the SDKs get the one that is named as their variable, or else the first.
+std::string DefaultAwsCredential(const Namespace& spec) {
+  if (spec.credentials.contains(kAwsKeyIdVariable))
+    return spec.credentials.at(kAwsKeyIdVariable).aws ? kAwsKeyIdVariable : "";
+  const auto first =
+      std::ranges::find_if(spec.credentials, [](const auto& entry) { return entry.second.aws; });
+  return first == spec.credentials.end() ? "" : first->first;
+}
+
+void AddSeals(const Namespace& spec, const CurrentSeals& seals, Environment& env) {
   for (const auto& [name, seal] : seals) {
     if (seal) env[name] = *seal;
   }
+  const auto aws = seals.find(DefaultAwsCredential(spec));
+  if (aws == seals.end() || !aws->second) return;
+  env[kAwsKeyIdVariable] = *aws->second;
+  env[kAwsSecretKeyVariable] = "the-nimbus-egress-proxy-signs-anew";
+}
+
+bool GoesInBasic(const CredentialScope& scope) {
+  return std::ranges::any_of(
+      scope.headers, [](const std::string& name) { return EqualsIgnoringCase(name, "authorization"); });
 }
 
 Result<> Init(const SandboxLink& link, const Namespace& spec, const PinnedImage& image,
               const WorkloadValues& values) {
-  daemon::InitRequest init{spec.workload, image.defaults, link.identity.ca_pem};
-  AddSeals(values.shared, init.workload.env);
+  daemon::InitRequest init{spec.workload, image.defaults, link.identity.ca_pem, spec.sudo};
+  AddSeals(spec, values.shared, init.workload.env);
+  for (const auto& [name, scope] : spec.credentials) {
+    if (GoesInBasic(scope)) init.git_passwords[name] = scope.hosts.ToStrings();
+  }
+  // Vite refuses every other host, but takes localhost and all below it.
+  if (!values.preview_domain.empty() && values.preview_domain != "localhost")
+    init.image.env.emplace("__VITE_ADDITIONAL_SERVER_ALLOWED_HOSTS", "." + values.preview_domain);
   return link.daemon->Init(init);
 }
 
@@ -67,6 +91,12 @@ Result<> CheckDeclared(const Namespace& spec, const std::string& secret_name) {
               Quoted(secret_name), spec.name);
 }
 
+Result<> CheckFits(const Namespace& spec, const std::string& name, const Secret& secret) {
+  TRY(CheckDeclared(spec, name));
+  if (spec.credentials.at(name).aws) TRY(Within("cannot take the secret " + name, ParseAwsKey(secret)));
+  return {};
+}
+
 Result<CurrentSeals> SealSecrets(const Namespace& spec, const Secrets& secrets,
                                  const ProxyIdentity& identity) {
   CurrentSeals seals;
@@ -94,9 +124,16 @@ Result<> WarmWorkload(const SandboxLink& link, const Namespace& spec, const Pinn
 Result<> ClaimWorkload(const SandboxLink& link, const Namespace& spec, const WorkloadValues& values,
                        const std::function<bool()>& keep_waiting) {
   daemon::ClaimRequest claim{values.claimed_env};
-  AddSeals(values.claimed, claim.env);
+  AddSeals(spec, values.claimed, claim.env);
   TRY(link.daemon->Claim(claim));
   return AwaitReady(*link.daemon, StartTime(spec.workload), keep_waiting);
+}
+
+Result<> RenewVariables(const SandboxLink& link, const Namespace& spec, const WorkloadValues& values) {
+  daemon::ClaimRequest claim{values.claimed_env};
+  AddSeals(spec, values.shared, claim.env);
+  AddSeals(spec, values.claimed, claim.env);
+  return link.daemon->Claim(claim);
 }
 
 void PauseThread(Duration time) { std::this_thread::sleep_for(time); }

@@ -28,6 +28,8 @@ SandboxPlan PlanSandbox(const std::string& id, const Namespace& spec, const Pinn
 
 // A secret needs an entry under `credentials`, which says where it may go.
 Result<> CheckDeclared(const Namespace& spec, const std::string& secret_name);
+// That, and that it has the form of that entry's type.
+Result<> CheckFits(const Namespace& spec, const std::string& name, const Secret& secret);
 
 // A seal for each credential of `spec`, for this sandbox's proxy alone. One without a secret is revoked.
 Result<CurrentSeals> SealSecrets(const Namespace& spec, const Secrets& secrets,
@@ -38,6 +40,7 @@ struct WorkloadValues {
   CurrentSeals shared;
   CurrentSeals claimed;
   Environment claimed_env;
+  std::string preview_domain;  // Without a port. Empty if there are no previews.
 };
 
 // Starts the services and waits until they are ready. The proxy must have its policy by now.
@@ -50,6 +53,9 @@ Result<> WarmWorkload(const SandboxLink& link, const Namespace& spec, const Pinn
                       const WorkloadValues& values, const std::function<bool()>& keep_waiting);
 Result<> ClaimWorkload(const SandboxLink& link, const Namespace& spec, const WorkloadValues& values,
                        const std::function<bool()>& keep_waiting);
+
+// Gives the commands that start from now on the variables of secrets that have been set since the claim.
+Result<> RenewVariables(const SandboxLink& link, const Namespace& spec, const WorkloadValues& values);
 
 using Pause = std::function<void(Duration)>;
 void PauseThread(Duration time);

@@ -4,8 +4,10 @@
 
 #include <cmath>
 
+#include "common/base/json.h"
 #include "common/base/text.h"
 #include "common/io/tls.h"
+#include "proto/reader/json_text.h"
 
 namespace nimbus {
 namespace {
@@ -41,19 +43,26 @@ Result<ProxyClient::Access> ProxyClient::MakeAccess() const {
   return Access{http::Client(std::move(endpoint)), "Bearer " + MakeAdminToken(sandbox_, control_key_)};
 }
 
-Result<http::Response> ProxyClient::Send(std::string method, std::string target, std::string_view body,
-                                         std::optional<Duration> timeout) const {
+Result<ProxyClient::Errand> ProxyClient::Prepare(std::string target) const {
   std::call_once(first_call_, [this] { access_ = MakeAccess(); });
   if (!access_) return Failure(access_.error());
-  http::RequestHead head{.method = std::move(method), .target = std::move(target)};
-  head.headers.Add("Authorization", access_->authorization);
-  Result<http::Response> response = access_->http.Send({.head = std::move(head),
+  return Errand{access_->http.endpoint(),
+                {.target = std::move(target), .headers = {{"Authorization", access_->authorization}}}};
+}
+
+Result<http::Response> ProxyClient::Send(std::string method, std::string target, std::string_view body,
+                                         std::optional<Duration> timeout) const {
+  TRY_ASSIGN(Errand errand, Prepare(std::move(target)));
+  errand.head.method = std::move(method);
+  Result<http::Response> response = access_->http.Send({.head = std::move(errand.head),
                                                         .body = body,
                                                         .timeout = timeout.value_or(kProxyTimeout),
                                                         .max_kept_bytes = kMaxProxyAnswerBytes});
   if (!response) return Fail(Error::kUnavailable, "cannot reach egress-proxy: {}", response.error().message);
   const int status = response->head.status;
   if (status < 300) return response;
+  if (status == 404)
+    return Fail(Error::kNotFound, "no such request is waiting; it has been decided, or has given up");
   return Fail(status == 409 ? Error::kConflict : Error::kInternal, "egress-proxy answered {}: {}", status,
               Printable(Trim(response->body)));
 }
@@ -87,6 +96,17 @@ Result<> ProxyClient::DrainAudit(Drained& drained, const AuditSink& sink) const 
     TRY(sink(drained.offset, answer.body));
     drained.offset += answer.body.size();
   }
+  return {};
+}
+
+Result<Approval> ProxyClient::GetApproval(const std::string& id) const {
+  TRY_ASSIGN(const http::Response answer, Send("GET", "/v1/approvals/" + PercentEncode(id)));
+  return ReadJsonText(answer.body, ReadApproval);
+}
+
+Result<> ProxyClient::Decide(const std::string& id, Verdict verdict, const std::string& by) const {
+  TRY(Send("POST", "/v1/approvals/" + PercentEncode(id),
+           DumpJson({{"decision", Name(verdict)}, {"by", by}})));
   return {};
 }
 

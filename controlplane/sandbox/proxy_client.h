@@ -6,6 +6,7 @@
 
 #include "common/http/client.h"
 #include "controlplane/providers/provider.h"
+#include "proto/proxy/approval.h"
 
 namespace nimbus {
 
@@ -43,6 +44,17 @@ class ProxyClient {
 
   // Hands over the records from `drained.offset` on, and moves that. The proxy forgets what `sink` has taken.
   virtual Result<> DrainAudit(Drained& drained, const AuditSink& sink) const;
+
+  // Both fail with kNotFound unless the request is waiting.
+  Result<Approval> GetApproval(const std::string& id) const;
+  Result<> Decide(const std::string& id, Verdict verdict, const std::string& by) const;
+
+  // For a GET that the caller makes on its own loop.
+  struct Errand {
+    http::Endpoint endpoint;
+    http::RequestHead head;
+  };
+  Result<Errand> Prepare(std::string target) const;
 
   // Stops all traffic and writes the closing record.
   virtual Result<> Close() const;

@@ -43,6 +43,11 @@ Result<std::vector<Change>> Store::ListChanges(const std::string& name_space, in
   return changes;
 }
 
+Result<> Store::AddChange(const Change& change) {
+  return db_->Transact(Survives::kPowerLoss,
+                       [&](sql::Session& session) { return sql::LogChange(session, change); });
+}
+
 Result<Change> Store::GetChange(int64_t number) {
   TRY_ASSIGN(const sql::Rows rows,
              db_->Query(fmt::format("SELECT {}, number, policy FROM changes WHERE number = $1", kColumns),

@@ -26,8 +26,9 @@ constexpr char kNextGeneration[] =
 const std::string kClaimWarm = fmt::format(
     "UPDATE sandboxes SET key = $2, generation = {}, from_pool = 1, labels = $4, claim = $5, policy = $6,"
     " created_at = $7, expires_at = $8, idle_timeout = $9, idle_at = $7 + $9, leased_until = $10,"
-    " lease_owner = $11, lease_epoch = lease_epoch + 1, policy_version = policy_version + $12,"
-    " state = CASE WHEN $13 = 1 OR enforced_version < policy_version + $12 THEN 'provisioning' ELSE state END"
+    " lease_owner = $11, lease_epoch = lease_epoch + 1, public_previews = $12,"
+    " policy_version = policy_version + $13,"
+    " state = CASE WHEN $14 = 1 OR enforced_version < policy_version + $13 THEN 'provisioning' ELSE state END"
     " WHERE sequence = (SELECT sequence FROM sandboxes"
     "  WHERE key IS NULL AND revision_id = $3 AND state = 'running' AND failed_checks = 0"
     "  AND coalesce(expires_at > $7, TRUE) AND provider NOT IN (SELECT name FROM barred_providers) AND {}"
@@ -37,12 +38,12 @@ const std::string kClaimWarm = fmt::format(
 
 const std::string kClaimCold = fmt::format(
     "INSERT INTO sandboxes (namespace, key, revision_id, labels, claim, policy, created_at, expires_at,"
-    " idle_timeout, leased_until, lease_owner, lease_epoch, id, generation)"
-    " SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, 1, $12, {}"
+    " idle_timeout, leased_until, lease_owner, lease_epoch, public_previews, id, generation)"
+    " SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, 1, $12, $13, {}"
     " WHERE {} ON CONFLICT DO NOTHING RETURNING {}",
     kNextGeneration, kKeyIsFree, sql::kSandboxColumns);
 
-// $1 to $11 of both statements, and then `more`.
+// $1 to $12 of both statements, and then `more`.
 Result<Rows> Claim(Session& session, const std::string& statement, const KeyClaim& claim,
                    std::initializer_list<sql::Parameter> more) {
   const std::string labels = EncodeLabels(claim.labels);
@@ -57,7 +58,8 @@ Result<Rows> Claim(Session& session, const std::string& statement, const KeyClai
       claim.ttl ? Time(claim.time + *claim.ttl) : nullptr,
       claim.idle_timeout ? sql::Parameter(int64_t{claim.idle_timeout->count()}) : nullptr,
       Time(claim.lease.until),
-      claim.lease.owner};
+      claim.lease.owner,
+      int64_t{claim.public_previews}};
   parameters.insert(parameters.end(), more);
   TRY_ASSIGN(Rows rows, session.Query(statement, parameters));
   if (!rows.empty() && !claim.change.empty()) {
@@ -173,12 +175,13 @@ Result<std::optional<KeyClaim>> Store::GetClaim(const std::string& id) {
     kChange,
     kById,
     kByName,
-    kByRole
+    kByRole,
+    kPublic
   };
   TRY_ASSIGN(
       const Rows rows,
       db_->Query("SELECT s.namespace, key, s.revision_id, labels, claim, s.policy, expires_at - created_at,"
-                 " idle_timeout, detail, key_id, key_name, key_role FROM sandboxes AS s"
+                 " idle_timeout, detail, key_id, key_name, key_role, public_previews FROM sandboxes AS s"
                  " LEFT JOIN changes ON sandbox = id AND action = 'sandbox.claim'"
                  " WHERE id = $1 AND state = 'provisioning'",
                  {id}));
@@ -191,7 +194,8 @@ Result<std::optional<KeyClaim>> Store::GetClaim(const std::string& id) {
                  .policy = row[kPolicy].bytes,
                  .change = row[kChange].bytes,
                  .by = {row[kById].bytes, row[kByName].bytes, row[kByRole].bytes},
-                 .needs_delivery = true};
+                 .needs_delivery = true,
+                 .public_previews = row[kPublic].number != 0};
   TRY_ASSIGN(claim.labels, ReadJsonText(row[kLabels].bytes, api::ReadLabels));
   if (!row[kTtl].null) claim.ttl = Duration(row[kTtl].number);
   if (!row[kIdle].null) claim.idle_timeout = Duration(row[kIdle].number);

@@ -97,8 +97,9 @@ struct SandboxRecord {
   int64_t policy_version = 1;
   int64_t enforced_version = 0;
   int64_t token_rotations = 0;
-  bool has_own_policy = false;  // In place of its revision's.
-  int64_t leak_bits = 0;        // What its reads have been charged, as its proxy last said.
+  bool has_own_policy = false;   // In place of its revision's.
+  int64_t leak_bits = 0;         // What its reads have been charged, as its proxy last said.
+  bool public_previews = false;  // Its claim has set it.
 
   bool warm() const { return key.empty(); }
   bool ending() const { return state == api::State::kTerminating || state == api::State::kTerminated; }
@@ -120,6 +121,7 @@ struct KeyClaim {
   std::optional<Duration> ttl;
   std::optional<Duration> idle_timeout;
   Lease lease;
+  bool public_previews = false;
 };
 
 // What is to take over the claim of a sandbox whose start was lost.

@@ -42,6 +42,19 @@ std::string StateCondition(const std::vector<api::State>& states) {
   return Join(conditions, " AND ");
 }
 
+// Locks the row.
+Result<> ExpectUnchanged(Session& session, const std::string& id, const char* column,
+                         const std::string& expected) {
+  TRY_ASSIGN(
+      const Rows rows,
+      session.Query(
+          fmt::format("SELECT {} FROM sandboxes WHERE id = $1 AND ended_at IS NULL FOR UPDATE", column),
+          {id}));
+  if (rows.empty()) return NoSandbox(id);
+  if (rows[0][0].bytes == expected) return {};
+  return Fail(Error::kConflict, "cannot change sandbox {}: another change has come in between", id);
+}
+
 int64_t Signed(uint64_t number) { return static_cast<int64_t>(std::min<uint64_t>(number, INT64_MAX)); }
 
 }  // namespace
@@ -71,7 +84,8 @@ Result<SandboxRecord> sql::ToSandbox(Row& row) {
                        .enforced_version = row[column::kEnforcedVersion].number,
                        .token_rotations = row[column::kTokenRotations].number,
                        .has_own_policy = row[column::kHasOwnPolicy].number != 0,
-                       .leak_bits = row[column::kLeakBits].number};
+                       .leak_bits = row[column::kLeakBits].number,
+                       .public_previews = row[column::kPublicPreviews].number != 0};
   TRY_ASSIGN(record.labels, ReadJsonText(row[column::kLabels].bytes, api::ReadLabels));
   if (!row[column::kIdleTimeout].null) record.idle_timeout = Duration(row[column::kIdleTimeout].number);
   TRY_ASSIGN(record.state, api::ParseState(row[column::kState].bytes));
@@ -215,8 +229,10 @@ Result<bool> Store::ForgetSandboxes(WallTime time) {
   return !old.empty();
 }
 
-Result<> Store::PutPolicy(const std::string& id, const std::string& policy, const Actor& by) {
+Result<> Store::PutPolicy(const std::string& id, const std::string& policy, const Actor& by,
+                          const std::optional<std::string>& expected) {
   return db_->Transact(Survives::kPowerLoss, [&](Session& session) -> Result<> {
+    if (expected) TRY(ExpectUnchanged(session, id, "policy", *expected));
     TRY_ASSIGN(
         const Rows rows,
         session.Query("UPDATE sandboxes SET policy = $2, policy_version = policy_version + 1 WHERE id = $1"
@@ -225,6 +241,16 @@ Result<> Store::PutPolicy(const std::string& id, const std::string& policy, cons
     if (rows.empty()) return NoSandbox(id);
     return sql::LogChange(session, {by, "policy.set", rows[0][0].bytes, rows[0][1].bytes,
                                     fmt::format("policy version {}", rows[0][2].number), id, 0, policy});
+  });
+}
+
+Result<> Store::PutClaimValues(const std::string& ciphertext, const std::string& expected,
+                               const Change& change) {
+  return db_->Transact(Survives::kPowerLoss, [&](Session& session) -> Result<> {
+    TRY(ExpectUnchanged(session, change.sandbox, "claim", expected));
+    TRY(session.Query("UPDATE sandboxes SET claim = $2, policy_version = policy_version + 1 WHERE id = $1",
+                      {change.sandbox, sql::Blob{ciphertext}}));
+    return sql::LogChange(session, change);
   });
 }
 

@@ -126,6 +126,9 @@ ALTER TABLE sandboxes ADD COLUMN successor TEXT NOT NULL DEFAULT '';
 )",
                                     R"(
 ALTER TABLE sandboxes ADD COLUMN leak_bits BIGINT NOT NULL DEFAULT 0;
+)",
+                                    R"(
+ALTER TABLE sandboxes ADD COLUMN public_previews BIGINT NOT NULL DEFAULT 0;
 )"};
 
 }  // namespace

@@ -14,7 +14,7 @@ inline constexpr char kSandboxColumns[] =
     "id, sequence, namespace, revision_id, key, generation, from_pool, labels, created_at, idle_timeout,"
     " state, provider, placement, failed_checks, expires_at, idle_at, ended_at, termination_reason,"
     " termination_message, leased_until, policy_version, enforced_version, collected, token_rotations,"
-    " lease_owner, lease_epoch, removal_error, successor, leak_bits,"
+    " lease_owner, lease_epoch, removal_error, successor, leak_bits, public_previews,"
     " CASE WHEN policy = '' THEN 0 ELSE 1 END";
 // The same, as indexes into a row.
 namespace column {
@@ -23,7 +23,7 @@ enum : size_t {
   kId, kSequence, kNamespace, kRevisionId, kKey, kGeneration, kFromPool, kLabels, kCreatedAt, kIdleTimeout,
   kState, kProvider, kPlacement, kFailedChecks, kExpiresAt, kIdleAt, kEndedAt, kTerminationReason,
   kTerminationMessage, kLeasedUntil, kPolicyVersion, kEnforcedVersion, kCollected, kTokenRotations,
-  kLeaseOwner, kLeaseEpoch, kRemovalError, kSuccessor, kLeakBits, kHasOwnPolicy
+  kLeaseOwner, kLeaseEpoch, kRemovalError, kSuccessor, kLeakBits, kPublicPreviews, kHasOwnPolicy
 };
 // clang-format on
 }  // namespace column

@@ -41,6 +41,8 @@ class Store {
   // Every call that takes an Actor adds to the change log in the same transaction, if it changes anything.
   // Oldest first. An empty `name_space` is any.
   Result<std::vector<Change>> ListChanges(const std::string& name_space, int64_t after, int64_t limit);
+  // For what changes nothing in the store.
+  Result<> AddChange(const Change& change);
   Result<Change> GetChange(int64_t number);
   Result<PastOwners> GetPastOwners(const std::string& name_space);
 
@@ -109,8 +111,10 @@ class Store {
   // any.
   Result<bool> ForgetSandboxes(WallTime time);
 
-  // Raises the policy version.
-  Result<> PutPolicy(const std::string& id, const std::string& policy, const Actor& by);
+  // These two raise the policy version. They fail with kConflict unless what they replace is `expected`.
+  Result<> PutPolicy(const std::string& id, const std::string& policy, const Actor& by,
+                     const std::optional<std::string>& expected = std::nullopt);
+  Result<> PutClaimValues(const std::string& ciphertext, const std::string& expected, const Change& change);
   // Raises it above `version` if it is below that. Tells whether it did.
   Result<bool> OvertakePolicyVersion(const std::string& id, int64_t version);
   Result<WantedPolicy> GetWantedPolicy(const std::string& id);

@@ -135,7 +135,7 @@ TEST_P(StoreTest, UpgradesTheFirstSchemaAndKeepsItsRows) {
       "ALTER TABLE sandboxes DROP COLUMN token_rotations;"
       "ALTER TABLE sandboxes DROP COLUMN lease_owner; ALTER TABLE sandboxes DROP COLUMN lease_epoch;"
       "ALTER TABLE sandboxes DROP COLUMN removal_error; ALTER TABLE sandboxes DROP COLUMN successor;"
-      "ALTER TABLE sandboxes DROP COLUMN leak_bits;"
+      "ALTER TABLE sandboxes DROP COLUMN leak_bits; ALTER TABLE sandboxes DROP COLUMN public_previews;"
       "DELETE FROM migrations WHERE version > 1"));
   store_ = Store::Open(url_).value();
   EXPECT_FALSE(store_->GetSandbox("a").value().collected);

@@ -5,8 +5,9 @@
 #include "common/base/text.h"
 #include "egress-proxy/judge/address_guard.h"
 #include "egress-proxy/judge/charge.h"
-#include "egress-proxy/judge/judge.h"
+#include "egress-proxy/judge/explain.h"
 #include "egress-proxy/judge/own_credentials.h"
+#include "proto/reader/units.h"
 
 namespace nimbus::egress {
 namespace {
@@ -18,8 +19,10 @@ std::string EntryBehind(const Decision& decision) {
     case Reason::kDeniedHost:
       return fmt::format("egress.deniedHosts[{}]", decision.index);
     case Reason::kRule:
+    case Reason::kToolNotPermitted:
       return fmt::format("egress.rules[{}]", decision.index);
     case Reason::kGrant:
+    case Reason::kRefNotPermitted:
       return fmt::format("egress.grants[{}]", decision.index);
     case Reason::kReadHost:
       return fmt::format("egress.readHosts[{}]", decision.index);
@@ -60,7 +63,7 @@ KnownTexts KnownFromStart(const Policy& policy) {
 }
 
 Result<CheckResult> CheckRequest(const Policy& policy, std::string_view method, std::string_view url,
-                                 bool has_body) {
+                                 bool has_body, const CheckedBody& body) {
   if (!http::IsToken(method)) return Fail(Error::kInvalid, "{} is not an HTTP method", Quoted(method));
   const size_t separator = url.find("://");
   const std::string scheme = ToLower(url.substr(0, separator));
@@ -81,14 +84,30 @@ Result<CheckResult> CheckRequest(const Policy& policy, std::string_view method, 
   http::RequestHead head{.method = raw ? "" : std::string(method),
                          .target = (target.starts_with('/') ? "" : "/") + std::string(target),
                          .authority = std::string(authority),
-                         .has_body = has_body,
+                         .has_body = has_body || !body.refs.empty() || !body.tools.empty(),
                          .upgrade = websocket ? "websocket" : ""};
   std::ranges::transform(head.method, head.method.begin(), [](unsigned char c) { return std::toupper(c); });
   if (head.target.ends_with("/git-upload-pack")) {
     head.headers.Add("Content-Type", "application/x-git-upload-pack-request");
   }
   const bool tls = scheme == "https" || scheme == "wss";
-  const RequestFacts facts = FactsOf(host, parts->port.value_or(tls ? 443 : 80), head);
+  RequestFacts facts = FactsOf(host, parts->port.value_or(tls ? 443 : 80), head);
+  std::vector<std::string> refs;
+  std::vector<std::string> deleted_refs;
+  for (const std::string& ref : body.refs) {
+    const std::string& name =
+        ref.starts_with(':') ? deleted_refs.emplace_back(ref, 1) : refs.emplace_back(ref);
+    if (!IsRefName(name))
+      return Fail(Error::kInvalid, "{} is not a full ref such as refs/heads/main", Quoted(name));
+  }
+  const bool is_push = head.method == "POST" && head.target.ends_with("/git-receive-pack");
+  if (!is_push && !body.refs.empty())
+    return Fail(Error::kInvalid, "refs belong to a POST whose URL ends in /git-receive-pack");
+  facts.git_push |= is_push;
+  facts.refs = refs;
+  facts.deleted_refs = deleted_refs;
+  facts.mcp = !body.tools.empty();
+  facts.tools = body.tools;
   const Decision decision = Judge(policy, facts);
   const bool local = ("." + host.text()).ends_with(".localhost");
   if (decision.permitted() && (local || (host.address() && !IsPublic(*host.address())))) {
@@ -97,6 +116,9 @@ Result<CheckResult> CheckRequest(const Policy& policy, std::string_view method, 
   }
   CheckResult result{decision.permitted(), std::string(NameOf(decision.reason)),
                      Explain(policy, facts, decision), EntryBehind(decision)};
+  if (MayAsk(policy, facts, decision.reason))
+    result.explanation +=
+        fmt::format(" By egress.ask, it first waits {} for approval.", FormatDuration(policy.ask->wait));
   if (decision.reason == Reason::kRead && policy.leak_budget)
     result = CheckCharge(policy, head, {host, facts.port, tls});
   const std::optional<size_t> required = policy.require_credential.Find(host, facts.port);

@@ -21,6 +21,7 @@ struct Place {
   uint16_t port;
   std::array<RuleIndex, 2> rules;                       // Of each side, that name it.
   std::set<std::pair<std::string, std::string>> ruled;  // Their methods and routes.
+  std::vector<const Rule*> mcp_rules;                   // Of either side. They are not in the index.
   size_t deepest_route = 0;                             // In segments, of those that were written as routes.
 };
 
@@ -36,12 +37,19 @@ struct Probe {
   uint64_t head_bytes = 0;
   uint64_t budget_used = 0;
   uint64_t leaked = 0;  // In bytes, with this request.
+  bool git_push = false;
+  bool mcp = false;
+  std::vector<std::string> refs;
+  std::vector<std::string> deleted_refs;
+  std::vector<std::string> tools;
 };
 
 std::set<std::string> FieldsOf(const CredentialScope& scope) {
   std::set<std::string> fields;
   for (const std::string& header : scope.headers) fields.insert("the header " + ToLower(header));
   for (const std::string& parameter : scope.query) fields.insert("the parameter " + parameter);
+  if (scope.in_path) fields.insert("the path");
+  if (scope.aws) fields.insert("AWS signatures");
   return fields;
 }
 
@@ -110,6 +118,7 @@ class Differ {
         for (const std::string& label : Collect(policy.rules[i].hosts)) rules_[label].emplace(number, i);
       }
       for (const Grant& grant : policy.grants) Collect(grant.hosts);
+      if (policy.ask) Collect(policy.ask->hosts);
       for (const auto& [name, scope] : side->credentials) {
         Collect(scope.hosts);
         credentials_.insert(name);
@@ -163,11 +172,12 @@ class Differ {
   void AddRule(Place& place, size_t side, size_t index) const {
     const Rule& rule = sides_[side]->policy.rules[index];
     if (!rule.hosts.Find(place.host, place.port)) return;
+    if (rule.mcp_tools) place.mcp_rules.push_back(&rule);
     for (const std::string& route : rule.routes)
       place.deepest_route = std::max<size_t>(place.deepest_route, std::ranges::count(route, '/'));
     for (const std::string& method : rule.methods) {
       for (const std::string& route : RoutesOf(rule)) {
-        place.rules[side].emplace(std::pair(method, route), index);
+        if (!rule.mcp_tools) place.rules[side].emplace(std::pair(method, route), index);
         if (rule.paths.empty()) place.ruled.emplace(method, route);
       }
       // With its last slash, if it was written with one.
@@ -250,7 +260,66 @@ class Differ {
           {what + (read ? ", with a body, at" : " at"), method, "", read ? "with a body" : "", /*body=*/true},
           route, probes);
     }
+    for (const Rule* rule : place.mcp_rules) AddMcpProbes(place, *rule, probes);
+    for (const Namespace* side : sides_) {
+      for (const Grant& grant : side->policy.grants) {
+        if (grant.hosts.Find(place.host, place.port)) AddGitProbes(place, grant, probes);
+      }
+    }
+    std::set<std::string> seen;
+    std::erase_if(probes, [&](const Probe& probe) { return !seen.insert(probe.label + probe.path).second; });
     return probes;
+  }
+
+  void AddMcpProbes(const Place& place, const Rule& rule, std::vector<Probe>& probes) const {
+    for (const std::string& route : RoutesOf(rule)) {
+      const std::string what = DescribeRoute("POST", route);
+      Probe probe{.label = fmt::format("MCP's handshake and listings by {} at", what),
+                  .method = "POST",
+                  .remark = "that lists tools",
+                  .body = true,
+                  .mcp = true};
+      AddSamples(place, probe, route, probes);
+      for (const std::string& tool : rule.mcp_tools.value_or(std::vector<std::string>())) {
+        probe.label = fmt::format("the MCP tool {} by {} at", tool, what);
+        probe.remark = "that calls " + tool;
+        probe.tools = {tool};
+        AddSamples(place, probe, route, probes);
+      }
+      if (std::ranges::count(rule.methods, "DELETE") > 0)
+        AddSamples(place, {DescribeRoute("DELETE", route) + ", with no body, at", "DELETE"}, route, probes);
+    }
+  }
+
+  // A pattern is tried as if it were a name, which only a pattern that includes it matches.
+  void AddGitProbes(const Place& place, const Grant& grant, std::vector<Probe>& probes) const {
+    const auto add = [&](const Probe& probe) {
+      if (Direction(place, probe) != 0) probes.push_back(probe);
+    };
+    for (const std::string& repo : grant.repos) {
+      const std::string sample = repo.ends_with("**") ? repo + "/**/**" : repo;
+      if (grant.type == Grant::Type::kGitFetch) {
+        add({.label = fmt::format("git fetches of {} from", repo),
+             .method = "POST",
+             .path = fmt::format("/{}.git/git-upload-pack", sample),
+             .body = true,
+             .git_fetch = true});
+      }
+      for (const std::string& ref : grant.refs) {
+        Probe push{.label = fmt::format("git pushes of {} to {} at", ref, repo),
+                   .method = "POST",
+                   .path = fmt::format("/{}.git/git-receive-pack", sample),
+                   .remark = "that updates " + ref,
+                   .body = true,
+                   .git_push = true,
+                   .refs = {ref}};
+        add(push);
+        push.label = fmt::format("deleting {} in {} at", ref, repo);
+        push.remark = "that deletes " + ref;
+        push.refs.swap(push.deleted_refs);
+        if (grant.may_delete) add(push);
+      }
+    }
   }
 
   // The first path of the route that opens, and the first that closes.
@@ -264,12 +333,13 @@ class Differ {
   }
 
   std::array<Reason, 2> Reasons(const Place& place, const Probe& probe) const {
-    const RequestFacts facts{place.host,    place.port, probe.method,    probe.path,      probe.body,
-                             probe.upgrade, false,      probe.git_fetch, probe.head_bytes};
+    const RequestFacts facts{place.host,    place.port, probe.method,       probe.path,       probe.body,
+                             probe.upgrade, false,      probe.git_fetch,    probe.head_bytes, probe.git_push,
+                             probe.mcp,     probe.refs, probe.deleted_refs, probe.tools};
     const auto judge = [&](size_t side) {
       const Policy& policy = sides_[side]->policy;
-      const Reason reason =
-          Judge(policy, facts, probe.budget_used, CoveringRule(place.rules[side], probe)).reason;
+      const RuleRange rules = place.mcp_rules.empty() ? CoveringRule(place.rules[side], probe) : RuleRange();
+      const Reason reason = Judge(policy, facts, probe.budget_used, rules).reason;
       const bool spent = reason == Reason::kRead && probe.leaked > policy.leak_budget.value_or(UINT64_MAX);
       return spent ? Reason::kLeakBudget : reason;
     };
@@ -336,6 +406,7 @@ class Differ {
       if (direction != writes && !(plain_read && direction == reads)) Add(place, probe, parent);
     }
     CompareStrangers(place, parent);
+    CompareAsking(place, parent);
     for (const std::string& name : credentials_) {
       const int direction = CredentialDirection(place, name);
       if (direction == 0 || (parent != nullptr && direction == CredentialDirection(*parent, name))) continue;
@@ -355,6 +426,25 @@ class Differ {
     changes_.push_back({opens, "strangers' credentials, and writes with none, to " + place.label,
                         Example(place, {.method = "GET", .remark = "with a stranger's key"}),
                         opens ? refused : "sent", opens ? "sent" : refused});
+  }
+
+  // 1 if someone newly can approve a write there.
+  int AskDirection(const Place& place) const {
+    const RequestFacts write{place.host, place.port, "POST", "/", true};
+    const auto asks = [&](const Namespace* side) {
+      const bool denied = side->policy.denied_hosts.Find(place.host, place.port).has_value();
+      return !denied && MayAsk(side->policy, write, Reason::kWriteToUntrustedHost) ? 1 : 0;
+    };
+    return asks(sides_[1]) - asks(sides_[0]);
+  }
+
+  void CompareAsking(const Place& place, const Place* parent) {
+    const int direction = AskDirection(place);
+    if (direction == 0 || (parent != nullptr && direction == AskDirection(*parent))) return;
+    const bool opens = direction > 0;
+    changes_.push_back({opens, "writes that someone approves, to " + place.label,
+                        Example(place, {.method = "POST"}), opens ? "not asked" : "asked",
+                        opens ? "asked" : "not asked"});
   }
 
   void CompareLinks() {

@@ -43,8 +43,26 @@ bool Includes(const Rule& wide, const Rule& narrow) {
   };
   const bool any_path = wide.paths.empty() && wide.routes.empty();
   const bool has_paths = !narrow.paths.empty() || !narrow.routes.empty();
+  const auto has_tool = [&](const std::string& tool) {
+    return std::ranges::count(*wide.mcp_tools, tool) > 0;
+  };
+  if (wide.mcp_tools && !(narrow.mcp_tools && std::ranges::all_of(*narrow.mcp_tools, has_tool))) return false;
   return std::ranges::all_of(narrow.methods, has_method) &&
          (any_path || (has_paths && std::ranges::all_of(RoutesOf(narrow), has_route)));
+}
+
+bool Includes(const Grant& wide, const Grant& narrow) {
+  const auto has_repo = [&](const std::string& repo) {
+    return std::ranges::any_of(
+        wide.repos, [&](const std::string& other) { return IncludesRoute("/" + other, "/" + repo); });
+  };
+  const auto has_ref = [&](const std::string& ref) {
+    return std::ranges::any_of(wide.refs, [&](const std::string& other) { return FitsRef(ref, other); });
+  };
+  const bool has_repos =
+      wide.repos.empty() || (!narrow.repos.empty() && std::ranges::all_of(narrow.repos, has_repo));
+  return wide.type == narrow.type && has_repos && std::ranges::all_of(narrow.refs, has_ref) &&
+         (wide.may_delete || !narrow.may_delete);
 }
 
 class Linter {
@@ -65,6 +83,8 @@ class Linter {
     }
     Visit(policy_.read_hosts, "egress.readHosts", [&](const HostPattern& host) { CheckReadHost(host); });
     Visit(policy_.require_credential, "egress.requireCredential", [](const HostPattern&) {});
+    if (policy_.ask)
+      Visit(policy_.ask->hosts, "egress.ask.hosts", [&](const HostPattern& host) { CheckException(host); });
     for (const auto& [name, scope] : spec_.credentials) {
       Visit(scope.hosts, fmt::format("credentials.{}.hosts", name),
             [&](const HostPattern& host) { CheckCredential(host); });
@@ -149,7 +169,7 @@ class Linter {
       }
     }
     const bool any_path = std::ranges::count(RoutesOf(rule), "/**") > 0;
-    CheckOpenness(host, any_path && !std::ranges::all_of(rule.methods, IsReadMethod));
+    CheckOpenness(host, any_path && !rule.mcp_tools && !std::ranges::all_of(rule.methods, IsReadMethod));
   }
 
   void CheckReadHost(const HostPattern& host) {
@@ -159,10 +179,19 @@ class Linter {
   void CheckGrant(size_t index, const HostPattern& host) {
     if (!CheckException(host)) return;
     for (size_t i = 0; i < index; ++i) {
-      if (Covering(policy_.grants[i].hosts, host))
+      if (Covering(policy_.grants[i].hosts, host) && Includes(policy_.grants[i], policy_.grants[index]))
         return Report("shadowed", "is in egress.grants[{}] too", i);
     }
-    CheckOpenness(host, false);
+    const Grant& grant = policy_.grants[index];
+    if (grant.type == Grant::Type::kGitFetch) return CheckOpenness(host, false);
+    const auto fits_main = [](const std::string& pattern) {
+      return FitsRef("refs/heads/main", pattern) || FitsRef("refs/heads/master", pattern);
+    };
+    if (std::ranges::any_of(grant.refs, fits_main))
+      return Report("wide-push",
+                    "takes pushes to main or master, and the proxy cannot tell a forced one from another");
+    CheckOpenness(host, std::ranges::any_of(grant.repos,
+                                            [](const std::string& repo) { return repo.starts_with('*'); }));
   }
 
   void CheckCredential(const HostPattern& host) {
@@ -177,7 +206,7 @@ class Linter {
       return set.Find(host.host, host.port) ||
              std::ranges::count(set.patterns(), host.host, &HostPattern::host) > 0;
     };
-    if (!policy_.reads && !reaches(policy_.allowed_hosts) && !reaches(policy_.read_hosts) &&
+    if (!policy_.reads && !policy_.ask && !reaches(policy_.allowed_hosts) && !reaches(policy_.read_hosts) &&
         std::ranges::none_of(policy_.rules, reaches, &Rule::hosts) &&
         std::ranges::none_of(policy_.grants, reaches, &Grant::hosts)) {
       Report("dead", "cannot be reached, since egress.reads is false and nothing permits it");

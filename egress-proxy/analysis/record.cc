@@ -16,6 +16,8 @@ using Field = T audit::Record::*;
 // Nothing for a member that is not one plain value.
 using Member = std::variant<std::monostate, Field<std::string>, Field<uint64_t>, Field<bool>>;
 
+constexpr std::array kLists = {audit::kCredentials, audit::kRefs, audit::kDeletedRefs, audit::kTools};
+
 template <typename T>
 constexpr std::pair<std::string_view, Member> Entry(const audit::Member<T>& member) {
   if constexpr (std::is_constructible_v<Member, Field<T>>) return {member.name(), member.field()};
@@ -51,7 +53,9 @@ struct Filler {
     return true;
   }
   bool string(const std::string& text) {
-    if (depth == 2 && name == audit::kCredentials.name()) record.credentials.push_back(text);
+    for (size_t i = 0; depth == 2 && i < kLists.size(); ++i) {
+      if (name == kLists[i].name()) (record.*kLists[i].field()).push_back(text);
+    }
     return Set(text);
   }
   bool number_unsigned(uint64_t number) { return Set(number); }
@@ -84,8 +88,20 @@ std::string Record::Url() const {
 }
 
 RequestFacts Record::Facts(const HostName& parsed_host) const {
-  return {parsed_host, static_cast<uint16_t>(port), method, path, body, upgrade, method_override, git_fetch,
-          head_bytes};
+  return {parsed_host,
+          static_cast<uint16_t>(port),
+          method,
+          path,
+          body,
+          upgrade,
+          method_override,
+          git_fetch,
+          head_bytes,
+          git_push,
+          mcp,
+          refs,
+          deleted_refs,
+          tools};
 }
 
 std::optional<WallTime> ParseTime(std::string_view text) {

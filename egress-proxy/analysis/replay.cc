@@ -37,6 +37,8 @@ std::optional<Reason> Replayer::Take(const Record& record) {
   const bool counted = budget != nullptr && began > Duration();
   const RequestFacts facts = record.Facts(*host);
   Reason now = Judge(policy_, facts, counted ? budget->Used(began) : 0).reason;
+  // Whoever was asked would answer the same.
+  if (!record.decided_by.empty() && MayAsk(policy_, facts, now)) now = *before;
 
   const bool bad_seal =
       *before == Reason::kCredentialInvalid || *before == Reason::kCredentialWrongDestination;

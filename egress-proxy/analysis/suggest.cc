@@ -5,6 +5,7 @@
 #include "common/base/json.h"
 #include "common/base/text.h"
 #include "common/http/message.h"
+#include "egress-proxy/judge/explain.h"
 
 namespace nimbus::egress {
 namespace {
@@ -100,6 +101,56 @@ bool Suggester::TakeRouted(const Record& record, const HostName& name, const std
   return false;
 }
 
+// A plain rule in its place would permit every repository, ref or tool.
+bool Suggester::TakeInspected(const Record& record, const HostName& name, const std::string& host) {
+  const RequestFacts facts = record.Facts(name);
+  const Decision was = Judge(logged_, facts);
+  const Grant* granted = was.reason == Reason::kGrant ? &logged_.grants[was.index] : nullptr;
+  const bool in_mcp_rule = was.reason == Reason::kRule && logged_.rules[was.index].mcp_tools;
+  const bool pushes =
+      record.git_push && (record.reason == NameOf(Reason::kGrant) || !record.decided_by.empty());
+  if (!pushes && !record.mcp && !in_mcp_rule && (granted == nullptr || granted->repos.empty())) return false;
+  const std::optional<Policy> entry = NarrowestEntry(facts, Reason::kWriteToUntrustedHost);
+  // Such as a step of a push that names no ref. The grant for the step that does will permit it.
+  if (!entry) return true;
+  if (!entry->rules.empty()) {
+    tools_[{host, record.path}].insert(record.tools.begin(), record.tools.end());
+    return true;
+  }
+  const std::string& repo = entry->grants[0].repos[0];
+  if (!pushes) fetched_repos_[host].insert(repo);
+  for (const auto& [refs, deleted] :
+       {std::pair(&record.refs, false), std::pair(&record.deleted_refs, true)}) {
+    for (const std::string& ref : *refs) {
+      // The next branch will have another name, so the pattern that permitted this one is kept.
+      std::string kept = ref;
+      for (size_t i = 0; granted != nullptr && i < granted->refs.size(); ++i) {
+        if (FitsRef(ref, granted->refs[i])) kept = granted->refs[i];
+      }
+      pushed_[{host, repo, deleted}].insert(kept);
+    }
+  }
+  return true;
+}
+
+void Suggester::AddInspected(Policy& policy) const {
+  for (const auto& [host, repos] : fetched_repos_)
+    policy.grants.push_back({.hosts = SetOf(host), .repos = {repos.begin(), repos.end()}});
+  for (const auto& [key, refs] : pushed_) {
+    const auto& [host, repo, deleted] = key;
+    policy.grants.push_back(
+        {SetOf(host), Grant::Type::kGitPush, {repo}, {refs.begin(), refs.end()}, deleted});
+  }
+  for (const auto& [key, tools] : tools_) {
+    policy.rules.push_back({SetOf(key.first),
+                            {"POST", "GET", "DELETE"},
+                            {},
+                            {key.second},
+                            std::vector<std::string>(tools.begin(), tools.end())});
+  }
+  policy.ask = logged_.ask;
+}
+
 Result<> Suggester::Take(const Record& record) {
   if (record.type == audit::type::kPolicy) TakePolicy(record);
   if (record.final) leak_bits_.erase(record.sandbox);
@@ -130,23 +181,30 @@ Result<> Suggester::Take(const Record& record) {
                      "its DNS records were read");
   } else if (const std::string_view why = WhyNoRuleMatches(record); !why.empty()) {
     trusted_.emplace(host, why);
-  } else if (record.git_fetch && IsPlainPath(record.path) &&
-             (record.is_write() || record.reason == NameOf(Reason::kGrant))) {
-    fetched_.insert(host);
-  } else if (record.reason == NameOf(Reason::kReadHost)) {
-    read_hosts_.insert(host);
-    largest_read_ = std::max(largest_read_, record.head_bytes);
-  } else if (NeedsItsHostNamed(record)) {
-    if (!TakeRouted(record, *name, host)) named_[{host, record.method}].Add(record.path);
-  } else {
-    TakeRead(record, host);
+  } else if (!TakeInspected(record, *name, host)) {
+    TakePlain(record, *name, host);
   }
-  if (named_.size() + routes_.size() <= kMostNamedRules &&
+  if (named_.size() + routes_.size() + tools_.size() + pushed_.size() + fetched_repos_.size() <=
+          kMostNamedRules &&
       std::max({trusted_.size(), fetched_.size(), read_hosts_.size(), required_.size()}) <= kMaxHostsPerList)
     return {};
   return Fail(Error::kExhausted,
               "more hosts were used than {} rules can cover; narrow the log with `egress log`",
               kMostNamedRules);
+}
+
+void Suggester::TakePlain(const Record& record, const HostName& name, const std::string& host) {
+  if (record.git_fetch && IsPlainPath(record.path) &&
+      (record.is_write() || record.reason == NameOf(Reason::kGrant))) {
+    fetched_.insert(host);
+  } else if (record.reason == NameOf(Reason::kReadHost)) {
+    read_hosts_.insert(host);
+    largest_read_ = std::max(largest_read_, record.head_bytes);
+  } else if (NeedsItsHostNamed(record)) {
+    if (!TakeRouted(record, name, host)) named_[{host, record.method}].Add(record.path);
+  } else {
+    TakeRead(record, host);
+  }
 }
 
 void Suggester::TakeRead(const Record& record, const std::string& host) {
@@ -207,6 +265,7 @@ Suggester::Suggestion Suggester::Finish() {
   AddRules(named_, policy);
   for (const auto& [key, routes] : routes_)
     policy.rules.push_back({SetOf(key.first), {key.second}, {}, {routes.begin(), routes.end()}});
+  AddInspected(policy);
   for (const std::string& host : read_hosts_) policy.read_hosts.Add(HostPattern::Parse(host).value());
   for (const std::string& host : required_) policy.require_credential.Add(HostPattern::Parse(host).value());
 
@@ -226,7 +285,8 @@ Suggester::Suggestion Suggester::Finish() {
   }
   if (lacks_policy_)
     notes.emplace_back(
-        "a policy was too large for the log; copy its routes and requireCredential, if it has any");
+        "a policy was too large for the log; copy its routes, repos, ask and requireCredential, if it has "
+        "any");
   NoteRefusalsThatPass();
   return std::move(suggestion_);
 }

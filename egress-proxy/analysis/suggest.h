@@ -43,6 +43,9 @@ class Suggester {
 
   void TakePolicy(const Record& record);
   bool TakeRouted(const Record& record, const HostName& name, const std::string& host);
+  bool TakeInspected(const Record& record, const HostName& name, const std::string& host);
+  void AddInspected(Policy& policy) const;
+  void TakePlain(const Record& record, const HostName& name, const std::string& host);
   void KeepLeakBudget();
   void TakeRead(const Record& record, const std::string& host);
   static void AddRules(const Rules& rules, Policy& policy);
@@ -51,7 +54,11 @@ class Suggester {
   Rules reads_;
   Rules named_;                                 // Writes, and reads from hosts that the old policy named.
   std::map<std::string, std::string> trusted_;  // Why no rule would do, by host:port.
-  std::set<std::string> fetched_;
+  std::set<std::string> fetched_;               // From any repository.
+  std::map<std::string, std::set<std::string>> fetched_repos_;
+  // The refs by host:port, repository, and whether they were deleted.
+  std::map<std::tuple<std::string, std::string, bool>, std::set<std::string>> pushed_;
+  std::map<std::pair<std::string, std::string>, std::set<std::string>> tools_;  // By host:port and route.
   std::set<std::string> read_hosts_;
   std::map<std::pair<std::string, std::string>, std::set<std::string>> routes_;  // By host:port and method.
   std::map<std::string, uint64_t> leak_bits_;  // Of the sandboxes whose logs are open.

@@ -31,7 +31,8 @@ WallTime PeriodOf(WallTime time, std::chrono::seconds width) {
 std::string_view KindOfWrite(const Record& record) {
   if (record.upgrade) return "WebSocket";
   // Only the grant looks at the body. Under any other reason it may have held anything.
-  return record.reason == NameOf(Reason::kGrant) ? "git fetch" : record.verb();
+  if (record.reason == NameOf(Reason::kGrant)) return record.git_push ? "git push" : "git fetch";
+  return record.mcp ? "MCP" : record.verb();
 }
 
 std::string DomainOf(const std::string& host) {
@@ -116,7 +117,8 @@ void Summary::Take(const Record& record) {
     // Its name went to a name server before its address was refused.
     if (record.bytes_out > 0) reads.Add({host}, one);
   } else if (record.is_write()) {
-    writes.Add({host, KindOfWrite(record)}, one);
+    const bool approved = record.reason == NameOf(Reason::kApproved);
+    writes.Add({host, fmt::format("{}{}", KindOfWrite(record), approved ? ", approved" : "")}, one);
     writers.Add({record.sandbox, host}, one);
   } else {
     reads.Add({host}, one);

@@ -83,7 +83,7 @@ Result<AuditLog::Ticket> AuditLog::MakeTicket(const Subject& subject, Reason rea
   constexpr size_t kDecisionBytes = 64;
   for (size_t longest = 256; scratch_.size() + kDecisionBytes > AuditSlots::kLongestText; longest /= 2) {
     scratch_.clear();
-    AppendSubject(scratch_, subject, policy_version_, longest);
+    AppendSubject(scratch_, subject, policy_version_, longest, longest);
   }
   AppendDecision(scratch_, reason);
   TRY_ASSIGN(ticket.slot, slots_.Take(scratch_));

@@ -37,6 +37,19 @@ void AppendWord(std::string& out, const audit::Member<std::string>& member, std:
   out.append(word) += '"';
 }
 
+void AppendNames(std::string& out, const audit::Member<std::vector<std::string>>& member,
+                 std::span<const std::string> names, size_t longest) {
+  if (names.empty()) return;
+  out.append(member.opening()) += '[';
+  const size_t start = out.size();
+  for (const std::string& name : names) {
+    if (out.size() - start + name.size() > longest) break;
+    if (out.size() > start) out += ',';
+    AppendString(out, name);
+  }
+  out += ']';
+}
+
 }  // namespace
 
 void AppendMember(std::string& out, const audit::Member<std::string>& member, std::string_view text) {
@@ -55,7 +68,8 @@ void AppendFlag(std::string& out, const audit::Member<bool>& member, bool set) {
   if (set) out.append(member.opening()).append("true");
 }
 
-void AppendSubject(std::string& out, const Subject& subject, uint64_t policy_version, size_t longest_path) {
+void AppendSubject(std::string& out, const Subject& subject, uint64_t policy_version, size_t longest_path,
+                   size_t longest_list) {
   const RequestFacts* facts = subject.facts;
   AppendWord(out, audit::kType, subject.type);
   AppendMember(out, audit::kPolicyVersion, policy_version);
@@ -71,7 +85,14 @@ void AppendSubject(std::string& out, const Subject& subject, uint64_t policy_ver
     AppendFlag(out, audit::kUpgrade, facts->upgrade);
     AppendFlag(out, audit::kMethodOverride, facts->method_override);
     AppendFlag(out, audit::kGitFetch, facts->git_fetch);
+    AppendFlag(out, audit::kGitPush, facts->git_push);
+    AppendNames(out, audit::kRefs, facts->refs, longest_list);
+    AppendNames(out, audit::kDeletedRefs, facts->deleted_refs, longest_list);
+    AppendFlag(out, audit::kMcp, facts->mcp);
+    AppendNames(out, audit::kTools, facts->tools, longest_list);
   }
+  if (!subject.decided_by.empty())
+    AppendMember(out, audit::kDecidedBy, subject.decided_by.substr(0, longest_path));
   if (subject.leak_bits > 0) AppendMember(out, audit::kLeakBits, subject.leak_bits);
   if (subject.refused_bits > 0) AppendMember(out, audit::kRefusedBits, subject.refused_bits);
   out.append(audit::kCredentials.opening()) += '[';

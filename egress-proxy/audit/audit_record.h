@@ -33,11 +33,13 @@ struct Subject {
   const RequestFacts* facts = nullptr;  // Null if the request could not be read.
   bool tls = false;
   const Swaps* swaps = nullptr;
-  uint64_t leak_bits = 0;     // What it is charged.
-  uint64_t refused_bits = 0;  // What it would have been, if that was more than was left.
+  uint64_t leak_bits = 0;       // What it is charged.
+  uint64_t refused_bits = 0;    // What it would have been, if that was more than was left.
+  std::string_view decided_by;  // Who answered the question, if it was asked about.
 };
 void AppendSubject(std::string& out, const Subject& subject, uint64_t policy_version,
-                   size_t longest_path = std::string_view::npos);
+                   size_t longest_path = std::string_view::npos,
+                   size_t longest_list = std::string_view::npos);
 
 struct Outcome {
   Reason reason = Reason::kNoPolicy;

@@ -4,6 +4,7 @@
 
 #include "common/base/bytes.h"
 #include "common/base/text.h"
+#include "egress-proxy/credentials/aws_signer.h"
 
 namespace nimbus::egress {
 namespace {
@@ -31,19 +32,34 @@ bool IsFor(const Credential& credential, const Destination& destination) {
   return destination.tls && credential.scope.hosts.Find(destination.host, destination.port);
 }
 
-// A header or a query parameter.
+// Leaves what a path can hold, such as the colon of a bot's token or the slashes of a webhook's.
+std::string EncodeForPath(std::string_view secret) {
+  std::string encoded;
+  for (const char c : secret) {
+    const bool fits = std::string_view("/:@!$&'()*+,=").find(c) != kNowhere;
+    encoded += fits ? std::string(1, c) : PercentEncode({&c, 1});
+  }
+  return encoded;
+}
+
+// Where in a request a seal stands.
 struct Place {
+  enum Kind { kHeader, kParameter, kPath, kAwsKeyId };
+
   std::string_view name;
-  bool header;
+  Kind kind;
 
   // In these a bad seal is always refused: whatever it was, it was meant as a credential.
   bool standard() const {
-    return header && (EqualsIgnoringCase(name, "authorization") || EqualsIgnoringCase(name, "x-api-key"));
+    return kind == kAwsKeyId || (kind == kHeader && (EqualsIgnoringCase(name, "authorization") ||
+                                                     EqualsIgnoringCase(name, "x-api-key")));
   }
 
   bool BelongsTo(const CredentialScope& scope) const {
-    return std::ranges::any_of(header ? scope.headers : scope.query, [&](const std::string& own) {
-      return header ? EqualsIgnoringCase(own, name) : own == name;
+    if (kind == kAwsKeyId) return scope.aws;
+    if (kind == kPath) return scope.in_path;
+    return std::ranges::any_of(kind == kHeader ? scope.headers : scope.query, [&](const std::string& own) {
+      return kind == kHeader ? EqualsIgnoringCase(own, name) : own == name;
     });
   }
 };
@@ -64,9 +80,10 @@ class Unsealer::Pass {
       const auto [name, value] = headers[i];
       std::optional<Swapped> swapped;
       if (value.find(kSealMarker) != kNowhere) {
-        swapped = UnsealWords(value, {name, true});
+        const std::string_view key_id = EqualsIgnoringCase(name, "authorization") ? AwsKeyIdIn(value) : "";
+        swapped = key_id.empty() ? UnsealWords(value, {name, Place::kHeader}) : NoteAwsHeader(value, key_id);
       } else if (EqualsIgnoringCase(value.substr(0, 6), "basic ")) {
-        swapped = UnsealBasic(value, {name, true});
+        swapped = UnsealBasic(value, {name, Place::kHeader});
       }
       if (!swapped) continue;
       headers.SetValue(i, swapped->real);
@@ -74,23 +91,15 @@ class Unsealer::Pass {
     }
   }
 
-  void SwapQuery(http::RequestHead& head) {
-    if (PercentDecode(head.query()).find(kSealMarker) == kNowhere) return;
-    Swapped target;
-    target.Append(head.path());
-    std::string_view separator = "?";
-    for (const std::string_view parameter : Split(head.query(), '&')) {
-      target.Append(std::exchange(separator, "&"));
-      const auto [name, value] = Cut(parameter, '=');
-      const OpenedSeal real = Unseal(PercentDecode(value), {PercentDecode(name), false});
-      if (!real) {
-        target.Append(parameter);
-        continue;
-      }
-      swaps.in_query.push_back({real, std::string(value)});
-      target.Append(fmt::format("{}=", name));
-      target.real += PercentEncode(real->secret.Reveal());
-      target.outline += Mark(real, value);
+  void SwapTarget(http::RequestHead& head) {
+    const bool in_path = head.path().find(kSealMarker) != kNowhere;
+    const bool in_query = PercentDecode(head.query()).find(kSealMarker) != kNowhere;
+    if (!in_path && !in_query) return;
+    Swapped target = UnsealPath(head.path());
+    if (in_query) {
+      UnsealQuery(head.query(), target);
+    } else {
+      target.Append(std::string_view(head.target).substr(head.path().size()));
     }
     head.target = std::move(target.real);
     swaps.outline.target = std::move(target.outline);
@@ -111,6 +120,68 @@ class Unsealer::Pass {
   std::string Mark(const OpenedSeal& credential, std::string_view written) const {
     if (!credential || !unsealer_.current_.contains(credential->name)) return std::string(written);
     return kOwnMark + PercentEncode(credential->name) + kOwnMark;
+  }
+
+  // A seal may follow other text, as in /botSEAL.
+  Swapped UnsealPath(std::string_view path) {
+    const auto is_in_seal = [](char c) { return IsAlphanumeric(c) || c == '-' || c == '_'; };
+    Swapped swapped;
+    for (std::string_view rest = path; !rest.empty();) {
+      std::string_view before = TakeFront(rest, rest.find(kSealMarker));
+      const std::string_view seal =
+          TakeFront(rest, std::ranges::find_if_not(rest, is_in_seal) - rest.begin());
+      const OpenedSeal real = Unseal(seal, {"the path", Place::kPath});
+      if (!real) {
+        swapped.Append(before);
+        swapped.Append(seal);
+        continue;
+      }
+      const std::string& prefix = real->scope.prefix;
+      const std::string written = (before.ends_with(prefix) ? prefix : "") + std::string(seal);
+      before.remove_suffix(written.size() - seal.size());
+      swapped.Append(before);
+      swapped.real += EncodeForPath(real->secret.Reveal());
+      swapped.outline += Mark(real, written);
+      swaps.in_query.push_back({real, written});
+      swaps.sealed_path = path;
+    }
+    return swapped;
+  }
+
+  void UnsealQuery(std::string_view query, Swapped& target) {
+    const std::string aws_credential = http::QueryParameter(query, kAwsCredentialParameter).value_or("");
+    if (!swaps.aws) {
+      swaps.aws = Unseal(Cut(aws_credential, '/').first, {kAwsCredentialParameter, Place::kAwsKeyId});
+      swaps.aws_presigned = swaps.aws != nullptr;
+    }
+    std::string_view separator = "?";
+    for (const std::string_view parameter : Split(query, '&')) {
+      target.Append(std::exchange(separator, "&"));
+      const auto [name, value] = Cut(parameter, '=');
+      if (swaps.aws_presigned && (name == kAwsCredentialParameter || name == kAwsSignatureParameter)) {
+        // The signer replaces both.
+        target.real += parameter;
+        target.outline += fmt::format("{}={}", name, Mark(swaps.aws, value));
+        continue;
+      }
+      const OpenedSeal real = Unseal(PercentDecode(value), {PercentDecode(name), Place::kParameter});
+      if (!real) {
+        target.Append(parameter);
+        continue;
+      }
+      swaps.in_query.push_back({real, std::string(value)});
+      target.Append(fmt::format("{}=", name));
+      target.real += PercentEncode(real->secret.Reveal());
+      target.outline += Mark(real, value);
+    }
+  }
+
+  // The signer replaces the whole header.
+  std::optional<Swapped> NoteAwsHeader(std::string_view value, std::string_view key_id) {
+    const OpenedSeal key = Unseal(key_id, {"Authorization", Place::kAwsKeyId});
+    if (!key) return std::nullopt;
+    swaps.aws = key;
+    return Swapped{std::string(value), Mark(key, value)};
   }
 
   std::optional<Swapped> UnsealWords(std::string_view value, Place place) {
@@ -143,7 +214,7 @@ class Unsealer::Pass {
     const std::string_view colon = user.size() < pair.size() ? ":" : "";
     const Secret real(fmt::format("{}{}{}", real_user ? real_user->secret.Reveal() : user, colon,
                                   real_password ? real_password->secret.Reveal() : password));
-    const Secret& token = swaps.basic_tokens.emplace_back(EncodeBase64(real.Reveal()));
+    const Secret& token = swaps.derived.emplace_back(EncodeBase64(real.Reveal()));
     return Swapped{fmt::format("{}{}", scheme, token.Reveal()),
                    fmt::format("{}{}{}{}", scheme, Mark(real_user, PercentEncode(user)), colon,
                                Mark(real_password, PercentEncode(password))) +
@@ -204,9 +275,20 @@ class Unsealer::Pass {
 
 SentSecrets Swaps::Secrets() const {
   SentSecrets secrets;
-  for (const OpenedSeal& credential : credentials) secrets.all.push_back(credential->secret.Reveal());
+  for (const OpenedSeal& credential : credentials) {
+    const Result<AwsKey> key = credential->scope.aws ? ParseAwsKey(credential->secret) : Failure(Error());
+    if (!key) {
+      secrets.all.push_back(credential->secret.Reveal());
+      continue;
+    }
+    // A shorter id is a user's name, which may well stand in an object.
+    constexpr size_t kShortestRandomId = 16;
+    secrets.all.push_back(key->secret_key);
+    if (key->id.size() >= kShortestRandomId) secrets.all.push_back(key->id);
+    if (!key->session_token.empty()) secrets.all.push_back(key->session_token);
+  }
   // Without its padding, which an echo may drop.
-  for (const Secret& token : basic_tokens) secrets.all.push_back(Cut(token.Reveal(), '=').first);
+  for (const Secret& token : derived) secrets.all.push_back(Cut(token.Reveal(), '=').first);
   for (const auto& [credential, seal] : in_query)
     secrets.in_query.push_back({credential->secret.Reveal(), seal});
   return secrets;
@@ -244,7 +326,7 @@ Result<> Unsealer::SetCurrent(const CurrentSeals& seals) {
 Swaps Unsealer::Swap(http::RequestHead& head, const Destination& destination, WallTime now) {
   Pass pass(*this, destination, now);
   pass.SwapHeaders(head.headers);
-  pass.SwapQuery(head);
+  pass.SwapTarget(head);
   if (pass.swaps.refusal) pass.swaps.credentials = std::move(pass.presented);
   return std::move(pass.swaps);
 }
@@ -252,7 +334,7 @@ Swaps Unsealer::Swap(http::RequestHead& head, const Destination& destination, Wa
 std::vector<OpenedSeal> Unsealer::PresentedIn(http::RequestHead head, const Destination& destination) {
   Pass pass(*this, destination, WallTime());
   pass.SwapHeaders(head.headers);
-  pass.SwapQuery(head);
+  pass.SwapTarget(head);
   return std::move(pass.presented);
 }
 

@@ -27,8 +27,11 @@ struct Swaps {
   std::optional<Refusal> refusal;  // Then the request must not be sent: it may be half swapped.
   // Each credential that was swapped in, or that a refused request presented.
   std::vector<OpenedSeal> credentials;
-  std::vector<Secret> basic_tokens;
-  std::vector<InQuery> in_query;
+  std::vector<Secret> derived;    // Basic's base64, and signatures.
+  std::vector<InQuery> in_query;  // Or in the path.
+  std::string sealed_path;        // As the client wrote it, if the request's now holds a secret.
+  OpenedSeal aws;                 // The request has yet to be signed with it.
+  bool aws_presigned = false;
   Outline outline;
 
   // All that must not come back. The views last as long as this does.

@@ -4,6 +4,7 @@
 
 #include "common/base/inflater.h"
 #include "common/base/text.h"
+#include "egress-proxy/judge/git_step.h"
 #include "egress-proxy/limits.h"
 
 // The grammar is that of gitprotocol-pack(5) and gitprotocol-v2(5). Whatever could carry free text without
@@ -14,11 +15,6 @@ namespace {
 
 bool IsOneOf(std::string_view word, std::initializer_list<std::string_view> words) {
   return std::ranges::find(words, word) != words.end();
-}
-
-bool IsObjectId(std::string_view text) {
-  return (text.size() == 40 || text.size() == 64) &&
-         text.find_first_not_of("0123456789abcdef") == std::string::npos;
 }
 
 bool IsWord(std::string_view text, size_t longest) {
@@ -136,7 +132,7 @@ bool IsGzippedFetch(std::string_view body) {
   while (!inflater.at_end()) {
     const Result<std::string_view> piece = inflater.Step(body, space);
     if (!piece || (piece->empty() && body.empty() && !inflater.at_end())) return false;
-    if (plain.append(*piece).size() > kMaxGitRequestBytes) return false;
+    if (plain.append(*piece).size() > kMaxHeldBodyBytes) return false;
   }
   return body.empty() && compressed <= plain.size() + plain.size() / 1000 + 64 && IsFetch(plain);
 }

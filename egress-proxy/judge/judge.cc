@@ -4,26 +4,18 @@
 
 #include "common/base/bytes.h"
 #include "common/base/text.h"
+#include "egress-proxy/judge/git_step.h"
 #include "egress-proxy/judge/method_override.h"
+#include "egress-proxy/limits.h"
 
 namespace nimbus::egress {
 namespace {
-
-constexpr std::string_view kUploadPack = "/git-upload-pack";
 
 bool IsWebPort(uint16_t port) { return port == 80 || port == 443; }
 
 // Java's clients make these offers unasked. The proxy drops them, so the request stays what it is.
 bool IsIdleOffer(std::string_view upgrade) {
   return upgrade.empty() || EqualsIgnoringCase(upgrade, "h2c") || ToLower(upgrade).starts_with("tls/");
-}
-
-bool LooksLikeGitFetch(const http::RequestHead& head) {
-  if (head.method == "GET")
-    return !head.has_body && head.target.ends_with("/info/refs?service=git-upload-pack") &&
-           head.query() == "service=git-upload-pack";
-  return head.method == "POST" && head.target.ends_with(kUploadPack) && head.query().empty() &&
-         head.headers.Get("content-type") == "application/x-git-upload-pack-request";
 }
 
 // A server may read a path that is not plain as one outside any prefix.
@@ -54,53 +46,51 @@ std::optional<size_t> FindTrust(const HostSet& allowed, const RequestFacts& requ
   return named;
 }
 
+bool PermitsTools(const Rule& rule, const RequestFacts& request) {
+  if (!rule.mcp_tools || !request.has_body) return true;
+  const auto is_listed = [&](const std::string& tool) {
+    return std::ranges::count(*rule.mcp_tools, tool) > 0;
+  };
+  return request.mcp && std::ranges::all_of(request.tools, is_listed);
+}
+
+bool PermitsRepo(const Grant& grant, const RequestFacts& request) {
+  const auto describes = [&](const std::string& repo) { return FitsRoute(RepoOf(request.path), "/" + repo); };
+  return grant.repos.empty() || std::ranges::any_of(grant.repos, describes);
+}
+
+bool PermitsRefs(const Grant& grant, const RequestFacts& request) {
+  const auto is_listed = [&](const std::string& ref) {
+    return std::ranges::any_of(grant.refs, [&](const std::string& pattern) { return FitsRef(ref, pattern); });
+  };
+  return std::ranges::all_of(request.refs, is_listed) &&
+         std::ranges::all_of(request.deleted_refs, is_listed) &&
+         (grant.may_delete || request.deleted_refs.empty());
+}
+
+// The entry that permits the request. Failing that, the refusal of the one that came closest, if any did.
 std::optional<Decision> FindException(const Policy& policy, const RequestFacts& request, RuleRange rules) {
   if (policy.rules.empty() && policy.grants.empty()) return std::nullopt;
   // An upgrade or an override turns the request into one that the rule did not name.
   if (request.upgrade || request.method_override) return std::nullopt;
+  std::optional<Decision> closest;
   for (size_t i = rules.begin; i < std::min(rules.end, policy.rules.size()); ++i) {
-    if (Matches(policy.rules[i], request)) return Decision{Reason::kRule, i};
+    if (!Matches(policy.rules[i], request)) continue;
+    if (PermitsTools(policy.rules[i], request)) return Decision{Reason::kRule, i};
+    if (!closest) closest = Decision{Reason::kToolNotPermitted, i};
   }
-  if (!request.git_fetch || !IsPlainPath(request.path)) return std::nullopt;
+  if ((!request.git_fetch && !request.git_push) || !IsPlainPath(request.path)) return closest;
   for (size_t i = 0; i < policy.grants.size(); ++i) {
-    if (policy.grants[i].hosts.Find(request.host, request.port)) return Decision{Reason::kGrant, i};
+    const Grant& grant = policy.grants[i];
+    const bool for_push = grant.type == Grant::Type::kGitPush;
+    if (!(for_push ? request.git_push : request.git_fetch) || !grant.hosts.Find(request.host, request.port))
+      continue;
+    const bool has_repo = PermitsRepo(grant, request);
+    if (has_repo && PermitsRefs(grant, request)) return Decision{Reason::kGrant, i};
+    if (for_push && request.has_body && (has_repo || !closest))
+      closest = Decision{Reason::kRefNotPermitted, i};
   }
-  return std::nullopt;
-}
-
-// The narrowest change of policy that would let the request pass.
-std::string Remedy(const Policy& policy, const RequestFacts& request) {
-  const std::string host = request.host.Bracketed();
-  if (request.method.empty()) {
-    return IsWebPort(request.port)
-               ? "Ports 80 and 443 carry only HTTP."
-               : fmt::format("To permit it, add \"{}:{}\" to allowedHosts.", host, request.port);
-  }
-  const std::string trust = fmt::format("add \"{}\" to allowedHosts", host);
-  if (request.upgrade || request.method_override) {
-    return fmt::format("No rule can match it; to permit it, {}.", trust);
-  }
-  const bool granted = std::ranges::any_of(policy.grants, [&](const Grant& grant) {
-    return grant.hosts.Find(request.host, request.port).has_value();
-  });
-  const bool plain = IsPlainPath(request.path);
-  if (plain && request.path.ends_with(kUploadPack) && granted)
-    return "It is not a fetch request, as the git-fetch grant requires.";
-  if (plain && (request.git_fetch || request.path.ends_with(kUploadPack))) {
-    return fmt::format(
-        R"(To permit clone and fetch, add {{"type": "git-fetch", "hosts": ["{}"]}} to egress.grants.)", host);
-  }
-  // As a rule's path, "/" would only look narrow.
-  const std::string paths =
-      !plain || request.path == "/" ? "" : fmt::format(R"(, "paths": [{}])", Quoted(request.path));
-  return fmt::format(R"(To permit it, {}, or add {{"hosts": ["{}"], "methods": [{}]{}}} to egress.rules.)",
-                     trust, host, Quoted(request.method), paths);
-}
-
-std::string DescribeWrite(const RequestFacts& request) {
-  if (request.method.empty()) return "A protocol other than HTTP";
-  if (request.upgrade) return "An upgrade";
-  return request.method_override ? "A method override" : Printable(request.method);
+  return closest;
 }
 
 }  // namespace
@@ -131,7 +121,14 @@ std::vector<std::string> RoutesOf(const Rule& rule) {
   return routes;
 }
 
+bool FitsRef(std::string_view ref, std::string_view pattern) {
+  const auto [start, end] = Cut(pattern, '*');
+  if (start == pattern) return ref == pattern;
+  return ref.size() >= start.size() + end.size() && ref.starts_with(start) && ref.ends_with(end);
+}
+
 RequestFacts FactsOf(const HostName& host, uint16_t port, const http::RequestHead& head) {
+  const GitStep step = GitStepOf(head);
   RequestFacts facts{.host = host,
                      .port = port,
                      .method = head.method,
@@ -139,7 +136,8 @@ RequestFacts FactsOf(const HostName& host, uint16_t port, const http::RequestHea
                      .has_body = head.has_body,
                      .upgrade = !IsIdleOffer(head.upgrade),
                      .method_override = HasOverrideParameter(head.query()),
-                     .git_fetch = LooksLikeGitFetch(head)};
+                     .git_fetch = step == GitStep::kFetchByHead || step == GitStep::kUploadPack,
+                     .git_push = step == GitStep::kPushByHead};
   // The size that the head has as HTTP/1.1, whichever protocol it came in.
   facts.head_bytes = head.method.size() + head.target.size() + head.authority.size() + 22;
   for (const http::Field field : head.headers) {
@@ -172,6 +170,15 @@ Decision Judge(const Policy& policy, const RequestFacts& request, uint64_t budge
   return {budget && budget_used + request.head_bytes > *budget ? Reason::kReadBudget : Reason::kRead};
 }
 
+// Nobody could be shown all that a tunnel, an upgrade or an override does.
+bool MayAsk(const Policy& policy, const RequestFacts& request, Reason reason) {
+  if (!policy.ask || reason < Reason::kReadsDisabled || reason > Reason::kBodyOnRead) return false;
+  if (request.method.empty() || request.upgrade || request.method_override) return false;
+  if (IsReadMethod(request.method) && !request.has_body) return false;
+  return request.head_bytes <= kMaxAskedHeadBytes &&
+         (policy.ask->hosts.empty() || policy.ask->hosts.Find(request.host, request.port));
+}
+
 HostName WithoutService(const HostName& name) {
   constexpr size_t kLongestService = 16;  // With its underscore (RFC 6335).
   const auto [service, below] = Cut(name.text(), '.');
@@ -187,78 +194,6 @@ bool MayLookUp(const Policy& policy, const HostName& name) {
     const bool named = pattern.host.text() == host.text() || pattern.host.text() == name.text();
     return named && !pattern.wildcard && !policy.denied_hosts.Find(pattern.host, pattern.port);
   });
-}
-
-std::string Explain(const Policy& policy, const RequestFacts& request, const Decision& decision) {
-  const std::string& host = request.host.text();
-  const size_t index = decision.index;
-  switch (decision.reason) {
-    case Reason::kAllowedHost:
-      return fmt::format("allowedHosts[{}], \"{}\", trusts {}.", index,
-                         policy.allowed_hosts.patterns()[index].ToString(), host);
-    case Reason::kRule:
-      return fmt::format("egress.rules[{}] permits it.", index);
-    case Reason::kGrant:
-      return fmt::format("egress.grants[{}] permits git fetches from {}.", index, host);
-    case Reason::kReadHost:
-      return fmt::format("egress.readHosts[{}], \"{}\", permits reads from {}, at no charge.", index,
-                         policy.read_hosts.patterns()[index].ToString(), host);
-    case Reason::kForeignCredential:
-      return fmt::format("egress.requireCredential[{}] names {}, and a tunnel could carry any credential.",
-                         index, host);
-    case Reason::kRead:
-      return "It is a read, and egress.reads permits reads from any public host.";
-    case Reason::kDeniedHost:
-      return fmt::format("egress.deniedHosts[{}], \"{}\", refuses {}. Nothing overrides it.", index,
-                         policy.denied_hosts.patterns()[index].ToString(), host);
-    case Reason::kReadsDisabled:
-      return fmt::format("egress.reads is false, and nothing permits this request to {}. {}", host,
-                         Remedy(policy, request));
-    case Reason::kWriteToUntrustedHost:
-      return fmt::format("{} counts as a write, and {} is not trusted with it. {}", DescribeWrite(request),
-                         host, Remedy(policy, request));
-    case Reason::kBodyOnRead:
-      return fmt::format("A read from {} may not have a body. {}", host, Remedy(policy, request));
-    case Reason::kReadTooLarge:
-      return fmt::format(
-          "The URL and headers are {} bytes, and egress.maxReadRequestBytes is {}. Raise it, or add \"{}\" "
-          "to allowedHosts.",
-          request.head_bytes, policy.max_read_request_bytes, request.host.Bracketed());
-    case Reason::kReadBudget:
-      return fmt::format(
-          "Reads have used up egress.readBudgetBytesPerMinute, {}. Wait, raise it, or add \"{}\" to "
-          "allowedHosts.",
-          policy.read_budget_bytes_per_minute.value_or(0), request.host.Bracketed());
-    default:
-      return std::string(NameOf(decision.reason));
-  }
-}
-
-Refusal RefuseLeak(const Policy& policy, uint64_t bits, uint64_t bits_left, uint64_t bits_for_link) {
-  constexpr size_t kMostNamed = 20;
-  std::string text = fmt::format(
-      "This read would cost {} bytes, and {} are left of egress.leakBudget, which is {} for the sandbox's "
-      "life. ",
-      (bits + 7) / 8, bits_left / 8, policy.leak_budget.value_or(0));
-  if (bits_for_link <= bits_left) {
-    text += fmt::format(
-        "You can still follow a link from a page that you have read, just as it stands there, for {} bytes. "
-        "Any "
-        "other URL costs its length, and so does a cookie or a range of your own making. ",
-        (bits_for_link + 7) / 8);
-  } else {
-    text += "That is too little for any link, and waiting does not renew it. ";
-  }
-  std::vector<std::string> free;
-  for (const HostSet* hosts : {&policy.read_hosts, &policy.allowed_hosts}) {
-    for (const HostPattern& pattern : hosts->patterns()) {
-      if (free.size() == kMostNamed) break;
-      free.push_back(pattern.ToString());
-    }
-  }
-  if (!free.empty()) text += fmt::format("Reading these hosts costs nothing: {}. ", Join(free, ", "));
-  text += "The sandbox's owner can raise the budget, or add to egress.links or egress.readHosts.";
-  return {Reason::kLeakBudget, std::move(text)};
 }
 
 }  // namespace nimbus::egress

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -22,6 +23,11 @@ struct RequestFacts {
   bool method_override = false;
   bool git_fetch = false;  // It has the shape of a step of a fetch, and no body is known to say otherwise.
   uint64_t head_bytes = 0;
+  bool git_push = false;  // It is a step of a push, which touches no refs but those below.
+  bool mcp = false;       // Its body is MCP's handshake, listings, and calls of the tools below.
+  std::span<const std::string> refs;
+  std::span<const std::string> deleted_refs;
+  std::span<const std::string> tools;
 };
 
 bool IsReadMethod(std::string_view method);
@@ -34,6 +40,9 @@ bool FitsRoute(std::string_view path, std::string_view route);
 
 // The plain paths that a rule matches, as routes.
 std::vector<std::string> RoutesOf(const Rule& rule);
+
+// Whether `ref` is one that an entry of a grant's refs describes.
+bool FitsRef(std::string_view ref, std::string_view pattern);
 
 RequestFacts FactsOf(const HostName& host, uint16_t port, const http::RequestHead& head);
 
@@ -55,17 +64,14 @@ struct RuleRange {
 [[nodiscard]] Decision Judge(const Policy& policy, const RequestFacts& request, uint64_t budget_used = 0,
                              RuleRange rules = {});
 
+// Whether a request that Judge refused for this reason is to wait for someone's decision instead.
+[[nodiscard]] bool MayAsk(const Policy& policy, const RequestFacts& request, Reason reason);
+
 // The host of a name such as `_service._tcp.host`. Any other name is its own host.
 HostName WithoutService(const HostName& name);
 
 // Whether the name's SRV and TXT records may be fetched. Never under a wildcard, where names could carry
 // data.
 [[nodiscard]] bool MayLookUp(const Policy& policy, const HostName& name);
-
-// The line of policy behind a decision, or the one that would permit the request.
-std::string Explain(const Policy& policy, const RequestFacts& request, const Decision& decision);
-
-// For a read whose charge is more than is left. It says what can still be read.
-Refusal RefuseLeak(const Policy& policy, uint64_t bits, uint64_t bits_left, uint64_t bits_for_link);
 
 }  // namespace nimbus::egress

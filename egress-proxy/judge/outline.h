@@ -21,7 +21,7 @@ struct Outline {
   };
 
   std::vector<Field> fields;
-  std::string target;  // Empty if its query had no seal.
+  std::string target;  // Empty if it had no seal.
 };
 
 }  // namespace nimbus::egress

@@ -121,7 +121,7 @@ Refusal RefuseForeign(std::string_view kind, std::string_view name) {
 
 bool NeedsOwnCredential(const RequestFacts& request, Reason reason) {
   // The grant has read the whole of it, and found a fetch.
-  if (reason == Reason::kGrant) return false;
+  if (reason == Reason::kGrant && request.git_fetch) return false;
   return !IsReadMethod(request.method) || request.has_body || request.upgrade || request.method_override;
 }
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "common/base/log.h"
-#include "egress-proxy/judge/judge.h"
+#include "egress-proxy/judge/explain.h"
 
 namespace nimbus::egress {
 namespace {

@@ -8,12 +8,23 @@
 
 #include "common/base/crypto.h"
 #include "common/io/socket.h"
+#include "egress-proxy/origin/upstream.h"
 
 namespace nimbus::egress {
 namespace {
 
 // How long one address gets before the next is tried beside it (RFC 8305).
 constexpr Duration kStagger{250};
+
+// Behind an upstream proxy, there may be no name server that answers for the internet.
+constexpr Duration kLookupBeforeUpstream{2000};
+
+// That proxy would look for these on its own machine or network.
+bool IsLocalName(const HostName& host) {
+  const auto ends_with = [&](const char* ending) { return host.text().ends_with(ending); };
+  return host.text().find('.') == std::string::npos ||
+         std::ranges::any_of(std::array{".localhost", ".local", ".internal"}, ends_with);
+}
 
 Result<std::vector<IpAddress>> OwnAddresses() {
   std::vector<IpAddress> own;
@@ -49,6 +60,9 @@ class Dialer::Attempts final : public Dial, Stream::Listener {
       : dialer_(dialer), origin_(std::move(origin)), on_done_(std::move(on_done)) {
     lookup_ = dialer_.resolver_.Resolve(origin_.host, [this] { OnResolved(); });
     deadline_.Start(kDialTimeout);
+    if (!dialer_.upstream_ || dialer_.upstream_->bypassed.Find(origin_.host, origin_.port)) return;
+    upstream_ = &*dialer_.upstream_;
+    lookup_limit_.Start(kLookupBeforeUpstream);
   }
 
  private:
@@ -56,8 +70,7 @@ class Dialer::Attempts final : public Dial, Stream::Listener {
     Attempt(Attempts& parent, const IpAddress& ip)
         : owner(parent),
           address(ip),
-          socket(
-              Socket::Connect(parent.dialer_.loop_, IpPort{ip, parent.origin_.port}, parent.dialer_.mark_)) {
+          socket(Socket::Connect(parent.dialer_.loop_, IpPort{ip, parent.port()}, parent.dialer_.mark_)) {
       socket->set_listener(this);
     }
     void OnOpen() override { owner.OnConnected(*this); }
@@ -70,8 +83,11 @@ class Dialer::Attempts final : public Dial, Stream::Listener {
     std::unique_ptr<Socket> socket;
   };
 
+  uint16_t port() const { return upstream_ != nullptr ? upstream_->port : origin_.port; }
+
   void OnResolved() {
-    if (!on_done_) return;
+    if (!on_done_ || upstream_lookup_) return;
+    if (!lookup_->addresses && upstream_ != nullptr) return FindUpstream();
     if (!lookup_->addresses) return Unreachable(lookup_->addresses.error());
     // Each time, since a machine can gain an address while it runs.
     Result<std::vector<IpAddress>> own = OwnAddresses();
@@ -81,10 +97,28 @@ class Dialer::Attempts final : public Dial, Stream::Listener {
     for (const IpAddress& address : *lookup_->addresses) {
       refusal = dialer_.Check(origin_, address);
       if (!refusal) addresses_.push_back(address);
+      // The upstream proxy may choose any of them.
+      if (refusal && upstream_ != nullptr) return Finish(tl::unexpected(*refusal));
     }
     if (addresses_.empty()) return Finish(tl::unexpected(refusal.value_or(RefusePrivate(origin_.host))));
     Order(addresses_);
-    TryNext();
+    if (upstream_ == nullptr) return TryNext();
+    address_ = addresses_.front();
+    FindUpstream();
+  }
+
+  void FindUpstream() {
+    lookup_limit_.Stop();
+    if (!address_ && !origin_.trusted && IsLocalName(origin_.host))
+      return Finish(tl::unexpected(RefusePrivate(origin_.host)));
+    upstream_lookup_ = dialer_.resolver_.Resolve(upstream_->host, [this] {
+      if (!on_done_) return;
+      if (!upstream_lookup_->addresses || upstream_lookup_->addresses->empty())
+        return Unreachable({"the upstream proxy's name does not resolve", Error::kUnavailable});
+      addresses_ = *upstream_lookup_->addresses;
+      Order(addresses_);
+      TryNext();
+    });
   }
 
   // Dials the address just classified: a second look-up could differ.
@@ -95,16 +129,29 @@ class Dialer::Attempts final : public Dial, Stream::Listener {
   }
 
   void OnAttemptFailed(const Error& error) {
-    ++failures_ == addresses_.size() ? Unreachable(error) : TryNext();
+    if (++failures_ < addresses_.size()) return TryNext();
+    Unreachable(upstream_ != nullptr ? error.Within("the upstream proxy") : error);
   }
 
   void OnConnected(Attempt& winner) {
-    address_ = winner.address;
-    std::unique_ptr<Stream> stream = std::move(winner.socket);
-    if (!origin_.tls)
-      return Finish(Dialled{std::move(stream), address_, origin_.speaks == Origin::Speaks::kHttp2});
+    stream_ = std::move(winner.socket);
     CloseAttempts();
-    tls_ = dialer_.StartTls(std::move(stream), origin_);
+    if (upstream_ == nullptr) {
+      address_ = winner.address;
+      return OnReached();
+    }
+    if (!origin_.tls && origin_.speaks == Origin::Speaks::kHttp)
+      return Finish(Dialled{.stream = std::move(stream_), .address = address_, .forwards = true});
+    connect_.emplace(*stream_, origin_.host, origin_.port, *upstream_, [this](const Result<>& outcome) {
+      if (!outcome) return Unreachable(outcome.error());
+      OnReached();
+    });
+  }
+
+  void OnReached() {
+    if (!origin_.tls)
+      return Finish(Dialled{std::move(stream_), address_, origin_.speaks == Origin::Speaks::kHttp2});
+    tls_ = dialer_.StartTls(std::move(stream_), origin_);
     tls_->set_listener(this);
   }
 
@@ -140,6 +187,8 @@ class Dialer::Attempts final : public Dial, Stream::Listener {
     }
     deadline_.Stop();
     CloseAttempts();
+    lookup_limit_.Stop();
+    if (stream_) stream_->Close();
     if (tls_) tls_->Close();
     std::exchange(on_done_, nullptr)(std::move(result));
   }
@@ -151,8 +200,13 @@ class Dialer::Attempts final : public Dial, Stream::Listener {
   std::vector<IpAddress> addresses_;
   std::list<Attempt> attempts_;
   size_t failures_ = 0;
-  IpAddress address_;
+  std::optional<IpAddress> address_;
+  const UpstreamProxy* upstream_ = nullptr;  // If this dial goes through it.
+  std::shared_ptr<Resolver::Lookup> upstream_lookup_;
+  std::optional<ConnectRequest> connect_;
+  std::unique_ptr<Stream> stream_;
   std::unique_ptr<TlsStream> tls_;
+  Timer lookup_limit_{dialer_.loop_, [this] { FindUpstream(); }};
   Timer stagger_{dialer_.loop_, [this] { TryNext(); }};
   Timer deadline_{
       dialer_.loop_, [this] {
@@ -167,6 +221,7 @@ Dialer::Dialer(Loop& loop, NetworkSettings& settings, const SidecarOptions& side
              std::move(settings.assume_public),
              {},
              std::move(settings.assume_private)},
+      upstream_(std::move(settings.upstream)),
       resolver_(loop, std::move(settings.hosts), sidecar),
       tls_(NewClientContext()) {
   TrustSystemRoots(tls_.get());
@@ -193,9 +248,10 @@ std::unique_ptr<Dialer::Dial> Dialer::Start(const Origin& origin, Callback on_do
   return std::make_unique<Attempts>(*this, origin, std::move(on_done));
 }
 
-std::optional<Refusal> Dialer::Check(const Origin& origin, const IpAddress& address) const {
-  if (IsDenied(denied_hosts_, address, origin.port)) return RefuseDenied(origin.host, address);
-  if (!guard_.MayDial(address, origin.trusted)) return RefusePrivate(origin.host);
+std::optional<Refusal> Dialer::Check(const Origin& origin, const std::optional<IpAddress>& address) const {
+  if (!address) return std::nullopt;
+  if (IsDenied(denied_hosts_, *address, origin.port)) return RefuseDenied(origin.host, *address);
+  if (!guard_.MayDial(*address, origin.trusted)) return RefusePrivate(origin.host);
   return std::nullopt;
 }
 

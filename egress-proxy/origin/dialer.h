@@ -26,9 +26,10 @@ struct Origin {
 };
 
 struct Dialled {
-  std::unique_ptr<Stream> stream;  // Needs a listener at once.
-  IpAddress address;
+  std::unique_ptr<Stream> stream;    // Needs a listener at once.
+  std::optional<IpAddress> address;  // Nothing if only the upstream proxy could resolve the name.
   bool http2 = false;
+  bool forwards = false;  // It ends at the upstream proxy, which takes each request and passes it on.
 };
 
 class Dialer {
@@ -50,9 +51,10 @@ class Dialer {
   void Deny(HostSet denied_hosts) { denied_hosts_ = std::move(denied_hosts); }
 
   // Why the origin may not be reached at that address, if it may not.
-  std::optional<Refusal> Check(const Origin& origin, const IpAddress& address) const;
+  std::optional<Refusal> Check(const Origin& origin, const std::optional<IpAddress>& address) const;
 
   const AddressGuard& guard() const { return guard_; }
+  const std::optional<UpstreamProxy>& upstream() const { return upstream_; }
   Resolver& resolver() { return resolver_; }
 
  private:
@@ -65,6 +67,7 @@ class Dialer {
   uint32_t mark_;
   AddressGuard guard_;
   HostSet denied_hosts_;
+  std::optional<UpstreamProxy> upstream_;
   Resolver resolver_;
   Openssl<SSL_CTX> tls_;
   Lru<std::shared_ptr<ssl_session_st>> sessions_{kCachedSessions};

@@ -124,7 +124,8 @@ void OriginPool::Add(Group& group, Dialled dialled) {
   entry.place = group.entries.begin();
   entry.http2 = dialled.http2;
   entry.address = dialled.address;
-  entry.address_text = dialled.address.ToString();
+  if (dialled.address) entry.address_text = dialled.address->ToString();
+  entry.forwards = dialled.forwards;
   const auto offer = [this, &group, &entry] {
     if (entry.removed) return;
     if (!std::exchange(entry.ready, true)) group.ready.push_back(&entry);

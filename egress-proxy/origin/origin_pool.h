@@ -17,9 +17,10 @@ class OriginPool {
  public:
   struct Connection {
     std::unique_ptr<http::ClientConnection> http;
-    IpAddress address;
+    std::optional<IpAddress> address;
     std::string address_text;
-    bool reused = false;  // It has carried a request, so the origin may be closing it just now.
+    bool forwards = false;  // As in Dialled.
+    bool reused = false;    // It has carried a request, so the origin may be closing it just now.
   };
 
   // Destroying it gives up its place in the queue.

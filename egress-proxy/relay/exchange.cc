@@ -2,10 +2,14 @@
 
 #include "common/base/text.h"
 #include "common/http/server.h"
+#include "egress-proxy/credentials/aws_signer.h"
+#include "egress-proxy/credentials/lfs_answer.h"
 #include "egress-proxy/credentials/response_filter.h"
 #include "egress-proxy/judge/body_check.h"
+#include "egress-proxy/judge/explain.h"
 #include "egress-proxy/judge/learner.h"
 #include "egress-proxy/judge/own_credentials.h"
+#include "egress-proxy/origin/upstream.h"
 
 namespace nimbus::egress {
 namespace {
@@ -17,26 +21,34 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
   Exchange(FlowContext& context, Destination destination, http::RequestHead&& head, http::Responder& client)
       : Flow(context, std::move(destination)), head_(std::move(head)), client_(client) {}
 
-  ~Exchange() override { context_.held_bytes -= held_; }
+  ~Exchange() override {
+    if (state_ == State::kAsking) Record(refusal_);
+    context_.held_bytes -= held_;
+  }
 
-  void Begin() {
+  // Decides, or holds the request until more of its body has come and is then called again.
+  void Consider() {
     if (const auto refusal = CheckPreconditions()) return Refuse(*refusal);
+    if (head_.has_body && !ReadEnoughOfBody()) return Hold();
     const RequestFacts facts = Facts();
     const Decision decision = Judge(*context_.policy, facts, BudgetUsed());
-    if (body_check_.MustHold(decision.reason)) {
-      state_ = State::kHoldingBody;
-      http::Continue(head_, client_);
-      head_.headers.Remove("expect");
-    } else if (!decision.permitted() && MayBeReadWithoutBody()) {
+    const bool asks = MayAsk(*context_.policy, facts, decision.reason);
+    if (!decision.permitted() && MayBeReadWithoutBody()) {
       state_ = State::kAwaitingEnd;
+    } else if (!HasWholeBody() && body_.size() <= kMaxHeldBodyBytes &&
+               (asks || (decision.permitted() && AwsSignatureNeedsBody(head_)))) {
+      Hold();
+    } else if (asks) {
+      Ask(facts, decision);
     } else {
       Apply(facts, decision);
     }
   }
 
  private:
-  // In the first two nothing is decided yet, and nothing has gone out.
-  enum class State { kAwaitingEnd, kHoldingBody, kConnecting, kRelaying, kDone };
+  // In the first three nothing is decided yet, and nothing has gone out. kDiscarding is a refused push, whose
+  // client reads no answer before it has sent all.
+  enum class State { kAwaitingEnd, kHoldingBody, kAsking, kConnecting, kRelaying, kDiscarding, kDone };
 
   struct OriginSide final : http::ResponseReceiver {
     explicit OriginSide(Exchange& exchange) : self(exchange) {}
@@ -52,6 +64,7 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
 
   RequestFacts Facts() const {
     RequestFacts facts = FactsOf(destination_.host, destination_.port, head_);
+    if (!swaps_.sealed_path.empty()) facts.path = swaps_.sealed_path;
     body_check_.Amend(facts);
     return facts;
   }
@@ -59,32 +72,91 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
   // For a request that is under way, whose body can no longer be held and checked.
   RequestFacts ProvenFacts() const {
     RequestFacts facts = Facts();
-    facts.git_fetch &= !head_.has_body || body_check_.proved_git_fetch();
+    body_check_.Doubt(facts);
     return facts;
   }
 
   Subject SubjectOf(const RequestFacts& facts) const {
-    return {audit::type::kRequest, &facts, destination_.tls, &swaps_, leak_bits_, refused_bits_};
+    return {audit::type::kRequest, &facts, destination_.tls, &swaps_, leak_bits_, refused_bits_, decided_by_};
   }
 
   uint64_t BudgetUsed() { return context_.budget.Used(context_.loop.now()); }
 
   // HTTP/2 can end a request with an empty frame after its head.
   bool MayBeReadWithoutBody() const {
-    return head_.version == http::Version::kHttp2 && head_.has_body &&
+    return head_.version == http::Version::kHttp2 && !HasWholeBody() && body_.empty() &&
            head_.content_length.value_or(0) == 0 && IsReadMethod(head_.method);
   }
 
-  void Decide() {
-    if (const auto refusal = CheckPreconditions()) return Refuse(*refusal);
-    const RequestFacts facts = Facts();
-    Apply(facts, Judge(*context_.policy, facts, BudgetUsed()));
+  bool HasWholeBody() const { return request_ended_ || !head_.has_body; }
+
+  bool ReadEnoughOfBody() {
+    RequestFacts hoped = Facts();
+    body_check_.Hope(hoped);
+    if (!body_check_.Matters(*context_.policy, hoped, Judge(*context_.policy, hoped))) return true;
+    body_check_.Read(body_, request_ended_ ? &trailers_ : nullptr);
+    return body_check_.concluded();
+  }
+
+  void Hold() {
+    state_ = State::kHoldingBody;
+    http::Continue(head_, client_);
+    head_.headers.Remove("expect");
+  }
+
+  void HoldBody(std::string_view data) {
+    if (context_.held_bytes + data.size() > kMaxHeldBytes) {
+      return Refuse({Reason::kOverloaded, "Too many large requests are waiting to be checked."});
+    }
+    body_.append(data);
+    held_ += data.size();
+    context_.held_bytes += data.size();
+    const bool was_reading = body_check_.reading();
+    if (was_reading) body_check_.Read(body_, nullptr);
+    const bool knows_more = was_reading ? body_check_.concluded() : body_.size() > kMaxHeldBodyBytes;
+    if (knows_more || state_ == State::kAwaitingEnd) Consider();
+  }
+
+  Refusal RefusalFor(const RequestFacts& facts, const Decision& decision, std::string_view more = "") const {
+    std::string text = Explain(*context_.policy, facts, decision);
+    const bool announced =
+        body_check_.git_step() != GitStep::kNone || decision.reason == Reason::kToolNotPermitted;
+    if (announced && !body_check_.flaw().empty())
+      text += fmt::format(" Its body cannot pass: {}.", body_check_.flaw());
+    if (!more.empty()) text.append(" ").append(more);
+    return {decision.reason, std::move(text)};
+  }
+
+  void Ask(const RequestFacts& facts, const Decision& decision) {
+    if (!HasWholeBody() || body_.size() > kMaxHeldBodyBytes || !trailers_.empty()) {
+      return Refuse(RefusalFor(
+          facts, decision,
+          fmt::format("Nobody was asked, as it has trailers or is over {} MiB.", kMaxHeldBodyBytes >> 20)));
+    }
+    auto wait = context_.approvals.Ask(
+        facts, decision.reason, destination_.tls, head_.query(), body_, context_.policy->ask->wait,
+        {std::bind_front(&Exchange::OnAnswer, this), [this] { return client_.half_closed(); }});
+    if (!wait)
+      return Refuse(RefusalFor(facts, decision, fmt::format("Nobody was asked: {}.", wait.error().message)));
+    state_ = State::kAsking;
+    wait_ = std::move(*wait);
+    refusal_ = RefusalFor(facts, decision);
+  }
+
+  // The policy still asks about it, or JudgeAgain would have withdrawn the question.
+  void OnAnswer(const Approvals::Answer& answer) {
+    decided_by_ = answer.by;
+    if (answer.approved) return Apply(Facts(), {Reason::kApproved});
+    Refuse({refusal_.reason, fmt::format("{} {}", answer.text, refusal_.text)});
   }
 
   void Apply(RequestFacts facts, const Decision& decision) {
-    if (!decision.permitted()) return Refuse({decision.reason, Explain(*context_.policy, facts, decision)});
+    if (!decision.permitted()) return Refuse(RefusalFor(facts, decision));
+    if (body_check_.git_step() == GitStep::kLfsBatch)
+      lfs_header_ = head_.headers.Get("authorization").value_or("");
     swaps_ = context_.unsealer.Swap(head_, destination_, WallNow());
-    facts.path = head_.path();  // The swap may have moved the target.
+    facts.path =
+        swaps_.sealed_path.empty() ? head_.path() : swaps_.sealed_path;  // The swap may have moved it.
     if (swaps_.refusal) return Refuse(*swaps_.refusal);
     if (const auto refusal = CheckCredentials(facts, decision.reason)) return Refuse(*refusal);
     if (decision.reason == Reason::kRead && context_.policy->leak_budget) return ApplyCharged(facts);
@@ -94,12 +166,21 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
   std::optional<Refusal> CheckCredentials(const RequestFacts& facts, Reason reason) {
     if (!context_.policy->require_credential.Find(facts.host, facts.port)) return std::nullopt;
     credentials_judged_ = true;
-    return JudgeCredentials(head_, swaps_.outline, context_.unsealer.PlacesFor(destination_),
-                            NeedsOwnCredential(facts, reason));
+    std::optional<Refusal> refusal = JudgeCredentials(
+        head_, swaps_.outline, context_.unsealer.PlacesFor(destination_), NeedsOwnCredential(facts, reason));
+    // git and Git LFS show a credential only once they have been asked for one.
+    if (refusal && GitStepOf(head_) != GitStep::kNone && !head_.headers.Get("authorization"))
+      refusal->status = 401;
+    return refusal;
   }
 
   // The record is reserved first, so that a full log does not use up the budget.
   void ApplyCharged(const RequestFacts& facts) {
+    if (swaps_.aws) {
+      return Refuse({Reason::kLeakBudget,
+                     "A signed read needs its headers, which egress.leakBudget would drop. "
+                     "Add the host to egress.readHosts."});
+    }
     LeakAccount& leak = context_.leak;
     Reduced reduced = Reduce(head_, destination_, swaps_.outline, /*with_cookies=*/!credentials_judged_);
     const uint64_t bits = Charge(reduced.description, leak.known());
@@ -143,36 +224,66 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
     if (credentials_judged_ && !charged_) head_.headers.Remove("cookie");
     if (head_.method != "GET" || !EqualsIgnoringCase(head_.upgrade, "websocket")) head_.upgrade.clear();
     if (head_.authority.empty()) head_.authority = destination_.host.Bracketed();
-    if (!swaps_.credentials.empty()) {
-      LimitEncodings(head_.headers);
-      filter_ = std::make_unique<ResponseFilter>(swaps_.Secrets(), head_.path(), client_);
+    if (swaps_.credentials.empty()) return Connect();
+    LimitEncodings(head_.headers);
+    if (const Result<> done = swaps_.aws ? Sign() : Result<>(); !done) {
+      return Refuse(
+          {Reason::kCredentialInvalid, fmt::format("The request cannot be signed with {}: {}.",
+                                                   Quoted(swaps_.aws->name), done.error().message)});
     }
+    if (!lfs_header_.empty()) {
+      head_.headers.Set("Accept-Encoding", "identity");
+      const std::string masked =
+          Masker(swaps_.Secrets().all).Masked(head_.headers.Get("authorization").value_or(""));
+      lfs_answer_ = std::make_unique<LfsAnswer>(client_, masked, lfs_header_);
+    }
+    filter_ = std::make_unique<ResponseFilter>(swaps_.Secrets(), head_.path(),
+                                               lfs_answer_ ? *lfs_answer_ : client_);
     Connect();
   }
 
-  void Refuse(const Refusal& refusal) {
-    state_ = State::kDone;
-    if (swaps_.credentials.empty()) swaps_.credentials = context_.unsealer.PresentedIn(head_, destination_);
-    const RequestFacts facts = Facts();
-    SendRefusal(client_, RecordRefusal(SubjectOf(facts), refusal));
+  Result<> Sign() {
+    TRY_ASSIGN(const AwsKey key, ParseAwsKey(swaps_.aws->secret));
+    const auto body = HasWholeBody() ? std::optional<std::string_view>(body_) : std::nullopt;
+    TRY_ASSIGN(Secret signature, SignForAws(head_, swaps_.aws_presigned, key, body));
+    swaps_.derived.push_back(std::move(signature));
+    return {};
   }
 
-  void HoldBody(std::string_view data) {
-    if (!body_check_.MayHold(body_.size() + data.size())) return Decide();
-    if (context_.held_bytes + data.size() > kMaxHeldBytes) {
-      return Refuse({Reason::kOverloaded, "Too many large requests are waiting to be checked."});
-    }
-    body_.append(data);
-    held_ += data.size();
-    context_.held_bytes += data.size();
+  void Refuse(Refusal refusal) {
+    const bool to_git = body_check_.push() != nullptr && StatusOf(refusal) == 403;
+    if (to_git) refusal.status = 200;
+    refusal_ = Record(std::move(refusal));
+    state_ = StatusOf(refusal_) == 200 && !request_ended_ ? State::kDiscarding : State::kDone;
+    if (state_ == State::kDone) return AnswerWithRefusal();
+    client_.Pause(false);
+  }
+
+  Refusal Record(Refusal refusal) {
+    if (wait_) wait_->Withdraw();
+    if (swaps_.credentials.empty()) swaps_.credentials = context_.unsealer.PresentedIn(head_, destination_);
+    const RequestFacts facts = Facts();
+    return RecordRefusal(SubjectOf(facts), std::move(refusal));
+  }
+
+  void AnswerWithRefusal() {
+    state_ = State::kDone;
+    SendRefusal(client_, refusal_, StatusOf(refusal_) == 200 ? body_check_.push() : nullptr);
   }
 
   void JudgeAgain() override {
+    if (state_ == State::kAsking) {
+      const RequestFacts facts = Facts();
+      if (MayAsk(*context_.policy, facts, Judge(*context_.policy, facts).reason)) return;
+      wait_->Withdraw();
+      return Consider();
+    }
     if (learner_ && !context_.leak.MayLearnFrom(destination_.host)) learner_.reset();
     if (admitted() && !StillPermitted(ProvenFacts())) Cut(audit::error::kPolicyChanged);
   }
 
   void Cut(std::string_view error) override {
+    if (state_ == State::kAsking) Record(refusal_);
     state_ = State::kDone;
     StopWaiting();
     call_.reset();
@@ -188,11 +299,7 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
           {Reason::kWriteToUntrustedHost, "The form overrides its method, which no rule permits."},
           audit::error::kMethodOverride);
     }
-    if (state_ == State::kAwaitingEnd) Decide();
-    if (state_ == State::kHoldingBody) {
-      HoldBody(data);
-      if (state_ == State::kHoldingBody) return;
-    }
+    if (state_ == State::kAwaitingEnd || state_ == State::kHoldingBody) return HoldBody(data);
     if (state_ == State::kConnecting) body_.append(data);
     if (state_ != State::kRelaying) return;
     replayable_ = replayable_ && body_.size() + data.size() <= kMaxReplayBytes;
@@ -208,10 +315,11 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
       if (response_ended_) Finish();
     } else if (state_ == State::kAwaitingEnd) {
       head_.has_body = !trailers.empty();
-      Decide();
+      Consider();
     } else if (state_ == State::kHoldingBody) {
-      body_check_.OnWhole(body_, trailers);
-      Decide();
+      Consider();
+    } else if (state_ == State::kDiscarding) {
+      AnswerWithRefusal();
     }
   }
 
@@ -223,7 +331,8 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
 
   void OnAbort(const Error& error) override {
     if (state_ == State::kDone) return;
-    if (error.kind != Error::kInvalid) return Cut(audit::error::kClientClosed);
+    if (error.kind != Error::kInvalid || state_ == State::kDiscarding)
+      return Cut(audit::error::kClientClosed);
     const Refusal refusal{Reason::kMalformedRequest, error.message};
     StopWaiting();
     if (attempts_ == 0) return Refuse(refusal);
@@ -252,7 +361,14 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
     address_ = connection.address;
     outcome_.address = connection.address_text;
     outcome_.bytes_out += head_bytes_;
-    call_ = connection.http->Start(head_, origin_side_);
+    const std::optional<UpstreamProxy>& upstream = context_.dialer.upstream();
+    forwarded_by_ = connection.forwards && upstream ? &*upstream : nullptr;
+    if (forwarded_by_ != nullptr) {
+      call_ = connection.http->Start(ForUpstream(head_, destination_.host, destination_.port, *forwarded_by_),
+                                     origin_side_);
+    } else {
+      call_ = connection.http->Start(head_, origin_side_);
+    }
     client_.Pause(false);
     SendBody(body_);
     if (body_.size() > kMaxReplayBytes) StopReplay();
@@ -285,6 +401,8 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
 
   void OnResponseHead(http::ResponseHead& head) {
     StopReplay();
+    if (forwarded_by_ != nullptr && head.status == 407) return FailAtOrigin(UpstreamRefusal(head.status));
+    if (forwarded_by_ != nullptr && head.status >= 400) MaskUpstreamPassword();
     const bool tunnel = head.status == 101;
     if (tunnel && !EqualsIgnoringCase(head.upgrade, "websocket")) {
       return FailAfterSending(
@@ -308,6 +426,14 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
     request_ended_ = false;
     const RequestFacts facts = Facts();
     context_.audit.Note(audit::type::kOpen, SubjectOf(facts));
+  }
+
+  // A proxy's error page may quote the request. Plain HTTP carries no credential, so there is no other
+  // filter.
+  void MaskUpstreamPassword() {
+    const std::string_view token = nimbus::Cut(forwarded_by_->basic_token.Reveal(), '=').first;
+    if (!token.empty())
+      filter_ = std::make_unique<ResponseFilter>(SentSecrets{{token}}, head_.path(), client_);
   }
 
   // An origin can send informational heads without end, and over HTTP/2 it can't be made to wait.
@@ -392,6 +518,12 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
   State state_ = State::kAwaitingEnd;
   std::string body_;  // What has yet to be sent, or may have to be sent again.
   http::Headers trailers_;
+  std::unique_ptr<Approvals::Wait> wait_;
+  std::string decided_by_;
+  Refusal refusal_{};       // The one that it gets unless it is approved, or once it has been discarded.
+  std::string lfs_header_;  // The Authorization of an LFS batch, with its seal.
+  std::unique_ptr<LfsAnswer> lfs_answer_;
+  const UpstreamProxy* forwarded_by_ = nullptr;
   std::unique_ptr<ResponseFilter> filter_;
   std::unique_ptr<Learner> learner_;
   std::optional<Timer> time_limit_;
@@ -415,7 +547,7 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
 std::unique_ptr<http::Receiver> StartExchange(FlowContext& context, Destination destination,
                                               http::RequestHead&& head, http::Responder& client) {
   auto exchange = std::make_unique<Exchange>(context, std::move(destination), std::move(head), client);
-  exchange->Begin();
+  exchange->Consider();
   return exchange;
 }
 

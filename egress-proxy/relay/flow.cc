@@ -66,7 +66,8 @@ void Flow::Conclude(std::string_view error) {
   const AddressGuard& guard = context_.dialer.guard();
   outcome_.private_address =
       address_ && !guard.allow_private.empty() && !guard.MayDial(*address_, /*trusted=*/false);
-  if (!address_ && NameHasLeft()) outcome_.bytes_out = destination_.host.text().size();
+  if (!address_ && outcome_.bytes_out == 0 && NameHasLeft())
+    outcome_.bytes_out = destination_.host.text().size();
   outcome_.error = error;
   outcome_.duration = context_.loop.now() - start_;
   context_.audit.Commit(*std::exchange(ticket_, std::nullopt), outcome_);
@@ -75,7 +76,9 @@ void Flow::Conclude(std::string_view error) {
 
 bool Flow::StillPermitted(const RequestFacts& facts) const {
   if (!context_.policy) return false;
-  const Reason reason = Judge(*context_.policy, facts).reason;
+  Reason reason = Judge(*context_.policy, facts).reason;
+  if (outcome_.reason == Reason::kApproved && MayAsk(*context_.policy, facts, reason))
+    reason = Reason::kApproved;
   // Its head has gone out already, so size and budget no longer matter.
   if (!Permits(reason) && reason != Reason::kReadTooLarge && reason != Reason::kReadBudget) return false;
   const bool plain_read = reason == Reason::kRead || !Permits(reason);
@@ -104,14 +107,20 @@ Refusal RecordRefusal(FlowContext& context, const Subject& subject, Refusal refu
   return refusal;
 }
 
-void SendRefusal(http::Responder& responder, const Refusal& refusal) {
+void SendRefusal(http::Responder& responder, const Refusal& refusal, const Push* push) {
   const std::string_view name = NameOf(refusal.reason);
   http::Headers headers{
       {"Nimbus-Egress-Reason", name}, {"X-Content-Type-Options", "nosniff"}, {"Cache-Control", "no-store"}};
+  if (refusal.status == 401) headers.Add("WWW-Authenticate", R"(Basic realm="Nimbus")");
   if (refusal.reason == Reason::kReadBudget) headers.Add("Retry-After", "60");
-  http::Reply(responder, StatusOf(refusal), "text/plain; charset=utf-8",
-              fmt::format("The Nimbus egress proxy stopped this request ({}).\n{}\n", name, refusal.text),
-              std::move(headers));
+  const std::string text =
+      fmt::format("The Nimbus egress proxy stopped this request ({}).\n{}\n", name, refusal.text);
+  if (push != nullptr) {
+    http::Reply(responder, StatusOf(refusal), kPushResultType, RejectPush(*push, name, text),
+                std::move(headers));
+  } else {
+    http::Reply(responder, StatusOf(refusal), "text/plain; charset=utf-8", text, std::move(headers));
+  }
 }
 
 }  // namespace nimbus::egress

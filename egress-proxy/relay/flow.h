@@ -5,9 +5,11 @@
 #include <optional>
 
 #include "egress-proxy/audit/audit_log.h"
+#include "egress-proxy/judge/git_push.h"
 #include "egress-proxy/judge/read_budget.h"
 #include "egress-proxy/leak/account.h"
 #include "egress-proxy/origin/origin_pool.h"
+#include "egress-proxy/relay/approvals.h"
 #include "egress-proxy/relay/metrics.h"
 
 namespace nimbus::egress {
@@ -22,6 +24,7 @@ struct FlowContext {
   Dialer& dialer;
   LeakAccount leak;
   OriginPool pool{loop, dialer};
+  Approvals approvals{loop};
   Metrics metrics;
   std::optional<Policy> policy;
   ReadBudget budget;
@@ -76,7 +79,7 @@ class Flow {
 // For a request that never became a flow.
 Refusal RecordRefusal(FlowContext& context, const Subject& subject, Refusal refusal);
 
-// The one place where a refusal becomes a response.
-void SendRefusal(http::Responder& responder, const Refusal& refusal);
+// The one place where a refusal becomes a response. That of a `push` is in git's protocol.
+void SendRefusal(http::Responder& responder, const Refusal& refusal, const Push* push = nullptr);
 
 }  // namespace nimbus::egress

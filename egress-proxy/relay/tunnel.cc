@@ -1,6 +1,7 @@
 #include "egress-proxy/relay/tunnel.h"
 
 #include "common/base/log.h"
+#include "egress-proxy/judge/explain.h"
 
 namespace nimbus::egress {
 
@@ -33,7 +34,7 @@ void Tunnel::OnDialled(tl::expected<Dialled, Refusal> result) {
   origin_.stream->set_listener(&origin_);
   if (closed_) return origin_.stream->Close();
   address_ = result->address;
-  outcome_.address = address_->ToString();
+  if (address_) outcome_.address = address_->ToString();
   const RequestFacts facts = Facts();
   context_.audit.Note(audit::type::kOpen, {audit::type::kTunnel, &facts, destination_.tls});
   client_.stream->Pause(false);

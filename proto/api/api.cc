@@ -33,6 +33,7 @@ std::string_view ErrorWord(int status) {
                                                          {404, "not_found"},
                                                          {405, "method_not_allowed"},
                                                          {409, "conflict"},
+                                                         {412, "precondition_failed"},
                                                          {413, "too_large"},
                                                          {422, "start_failed"},
                                                          {429, "exhausted"},
@@ -91,11 +92,16 @@ Labels ReadLabels(const Node& object) {
 }
 
 Claim ReadClaim(const Node& object) {
-  object.Keys({"envVars", "secrets", "labels", "ttl", "links"});
+  return ReadStoredClaim(object.Keys({"envVars", "secrets", "labels", "ttl", "links", "publicPreviews"}));
+}
+
+Claim ReadStoredClaim(const Node& object) {
   Claim claim{.env = ReadEnvironment(object["envVars"]),
               .labels = ReadLabels(object["labels"]),
               .ttl = object["ttl"].As(ParseDuration),
-              .links = ReadLinks(object["links"])};
+              .links = ReadLinks(object["links"]),
+              .public_previews = object["publicPreviews"].Bool(false)};
+  for (std::string& name : object["revoked"].Strings(kMaxSecrets)) claim.revoked.insert(std::move(name));
   for (const auto& [name, node] : object["secrets"].Entries(kMaxSecrets))
     claim.secrets[name] = ReadSecret(node);
   if (claim.ttl && (*claim.ttl <= Duration() || *claim.ttl > kMaxTtl)) {
@@ -109,6 +115,8 @@ std::string Encode(const Claim& claim) {
   for (const auto& [name, secret] : claim.secrets) json["secrets"][name] = secret.Reveal();
   if (claim.ttl) json["ttl"] = FormatDuration(*claim.ttl);
   if (!claim.links.empty()) json["links"] = claim.links;
+  if (claim.public_previews) json["publicPreviews"] = true;
+  if (!claim.revoked.empty()) json["revoked"] = claim.revoked;
   return DumpJson(json);
 }
 
@@ -132,7 +140,8 @@ Sandbox ReadSandbox(const Node& object) {
                   .expires_at = object["expiresAt"].String(),
                   .ended_at = object["endedAt"].String(),
                   .termination_reason = object["termination"]["reason"].String(),
-                  .termination_message = object["termination"]["message"].String()};
+                  .termination_message = object["termination"]["message"].String(),
+                  .public_previews = object["publicPreviews"].Bool(false)};
   for (const auto& [name, node] : object["services"].Entries(1024)) {
     Service& service = sandbox.services[name];
     if (node["port"]) service.port = node["port"].Integer(1, UINT16_MAX);
@@ -171,6 +180,7 @@ Json ToJson(const Sandbox& sandbox) {
     json["services"][name] =
         service.port ? Json{{"port", *service.port}, {"previewUrl", service.preview_url}} : Json::object();
   }
+  if (sandbox.public_previews) json["publicPreviews"] = true;
   if (sandbox.leak) json["leak"] = ToJson(*sandbox.leak);
   if (!sandbox.expires_at.empty()) json["expiresAt"] = sandbox.expires_at;
   if (!sandbox.ended_at.empty()) json["endedAt"] = sandbox.ended_at;

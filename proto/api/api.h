@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -59,8 +60,11 @@ struct Claim {
   Labels labels;
   std::optional<Duration> ttl;
   std::vector<std::string> links;  // Beside those of its policy.
+  bool public_previews = false;
+  std::set<std::string> revoked;  // Credentials that this sandbox alone has lost. No client sends them.
 };
 Claim ReadClaim(const Node& object);
+Claim ReadStoredClaim(const Node& object);
 std::string Encode(const Claim& claim);
 
 // The body that sets a secret.
@@ -96,6 +100,7 @@ struct Sandbox {
   std::string ended_at;
   std::string termination_reason;
   std::string termination_message;
+  bool public_previews = false;
   std::optional<Leak> leak;  // If its policy has a leakBudget.
 };
 Sandbox ReadSandbox(const Node& object);

@@ -6,12 +6,13 @@
 
 namespace nimbus::egress {
 
-// Every decision has exactly one. The first five let a request pass. The others are in the order in which
+// Every decision has exactly one. The first six let a request pass. The others are in the order in which
 // they are looked for: before the policy, by it from kDeniedHost, and after it from kPrivateAddress.
 enum class Reason {
   kAllowedHost,
   kRule,
   kGrant,
+  kApproved,
   kReadHost,
   kRead,
   kNoPolicy,
@@ -22,6 +23,8 @@ enum class Reason {
   kDeniedHost,
   kReadsDisabled,
   kWriteToUntrustedHost,
+  kRefNotPermitted,
+  kToolNotPermitted,
   kBodyOnRead,
   kReadTooLarge,
   kReadBudget,

@@ -61,13 +61,14 @@ struct Object {};
 // A member that a line lacks keeps its value from here.
 struct Record {
   std::string time, sandbox, type, prev, signature, key, policy_sha256;
-  std::string method, host, path, decision, reason, address, error;
+  std::string method, host, path, decision, reason, address, error, decided_by;
   uint64_t seq = 0, format = 0, policy_version = 0, unrecorded_refusals = 0;
   uint64_t port = 0, status = 0, head_bytes = 0, bytes_out = 0, bytes_in = 0, duration_ms = 0;
   uint64_t leak_bits = 0, refused_bits = 0;
   bool tls = true, body = false, upgrade = false, method_override = false, git_fetch = false;
+  bool git_push = false, mcp = false;
   bool private_address = false, managed = false, after_crash = false, final = false;
-  std::vector<std::string> credentials;
+  std::vector<std::string> credentials, refs, deleted_refs, tools;
   Object policy, seals;
 };
 
@@ -117,6 +118,12 @@ inline constexpr Member kBody{"body", &Record::body};
 inline constexpr Member kUpgrade{"upgrade", &Record::upgrade};
 inline constexpr Member kMethodOverride{"methodOverride", &Record::method_override};
 inline constexpr Member kGitFetch{"gitFetch", &Record::git_fetch};
+inline constexpr Member kGitPush{"gitPush", &Record::git_push};
+inline constexpr Member kRefs{"refs", &Record::refs};
+inline constexpr Member kDeletedRefs{"deletedRefs", &Record::deleted_refs};
+inline constexpr Member kMcp{"mcp", &Record::mcp};
+inline constexpr Member kTools{"tools", &Record::tools};
+inline constexpr Member kDecidedBy{"decidedBy", &Record::decided_by};
 inline constexpr Member kPrivate{"private", &Record::private_address};
 inline constexpr Member kError{"error", &Record::error};
 inline constexpr Member kSignature{"signature", &Record::signature};
@@ -132,11 +139,14 @@ inline constexpr Member kSeals{"seals", &Record::seals};
 
 // The most frequent first.
 inline constexpr std::tuple kMembers{
-    kTime,         kSeq,        kSandbox,       kType,           kMethod,      kHost,    kPort,
-    kPath,         kTls,        kHeadBytes,     kDecision,       kReason,      kStatus,  kBytesOut,
-    kBytesIn,      kDurationMs, kPrev,          kPolicyVersion,  kCredentials, kAddress, kLeakBits,
-    kRefusedBits,  kBody,       kUpgrade,       kMethodOverride, kGitFetch,    kPrivate, kError,
-    kSignature,    kKey,        kFormatVersion, kManaged,        kAfterCrash,  kFinal,   kUnrecordedRefusals,
-    kPolicySha256, kPolicy,     kSeals};
+    kTime,          kSeq,         kSandbox,       kType,        kMethod,
+    kHost,          kPort,        kPath,          kTls,         kHeadBytes,
+    kDecision,      kReason,      kStatus,        kBytesOut,    kBytesIn,
+    kDurationMs,    kPrev,        kPolicyVersion, kCredentials, kAddress,
+    kLeakBits,      kRefusedBits, kBody,          kUpgrade,     kMethodOverride,
+    kGitFetch,      kPrivate,     kError,         kSignature,   kKey,
+    kFormatVersion, kManaged,     kAfterCrash,    kFinal,       kUnrecordedRefusals,
+    kPolicySha256,  kPolicy,      kSeals,         kGitPush,     kRefs,
+    kDeletedRefs,   kMcp,         kTools,         kDecidedBy};
 
 }  // namespace nimbus::audit

@@ -38,6 +38,9 @@ struct InitRequest {
   Workload workload;
   ImageDefaults image;
   std::string ca_certificate;  // PEM. Empty to install none.
+  bool sudo = false;
+  // The host patterns at which git is to offer each variable as its password.
+  std::map<std::string, std::vector<std::string>> git_passwords;
 };
 
 // POST /claim

@@ -53,7 +53,8 @@ WarmPool ReadWarmPool(const Node& node) {
 
 Namespace ReadNamespace(const Node& root) {
   root.Required().Keys({"name", "imageRepository", "services", "healthCheck", "resources", "warmPool",
-                        "lifetime", "envVars", "allowedHosts", "credentials", "egress", "$schema"});
+                        "lifetime", "envVars", "allowedHosts", "credentials", "egress", "sudo", "previews",
+                        "$schema"});
   Namespace spec;
   spec.name = root["name"].String();
   if (root["name"] && !IsName(spec.name)) {
@@ -73,7 +74,15 @@ Namespace ReadNamespace(const Node& root) {
     if (!IsVariableName(name)) entry.Reject("a credential is named as its variable: letters, digits and '_'");
     if (spec.workload.env.contains(name)) entry.Reject("envVars sets this variable too");
     spec.credentials[name] = ReadCredentialScope(entry);
+    for (const char* variable : {kAwsKeyIdVariable, kAwsSecretKeyVariable}) {
+      if (spec.credentials[name].aws && spec.workload.env.contains(variable))
+        entry.Reject(fmt::format("it sets {}, and so does envVars", variable));
+    }
   }
+  spec.sudo = root["sudo"].Bool(false);
+  const Node previews = root["previews"];
+  previews.Keys({"public", "crossPort"});
+  spec.previews = {previews["public"].Bool(false), previews["crossPort"].Bool(false)};
   return spec;
 }
 
@@ -118,6 +127,9 @@ Json ToJson(const Namespace& spec) {
   if (spec.lifetime.ttl) json["lifetime"]["ttl"] = FormatDuration(*spec.lifetime.ttl);
   if (spec.lifetime.idle_timeout)
     json["lifetime"]["idleTimeout"] = FormatDuration(*spec.lifetime.idle_timeout);
+  if (spec.sudo) json["sudo"] = true;
+  if (spec.previews.may_be_public) json["previews"]["public"] = true;
+  if (spec.previews.cross_port) json["previews"]["crossPort"] = true;
   json["credentials"] = Json::object();
   for (const auto& [name, scope] : spec.credentials) json["credentials"][name] = ToJson(scope);
   return json;

@@ -14,6 +14,10 @@ namespace nimbus {
 
 inline constexpr std::string_view kBaseImage = "sandbox-base";
 
+// A credential of the type aws sets these, beside its own variable.
+inline constexpr char kAwsKeyIdVariable[] = "AWS_ACCESS_KEY_ID";
+inline constexpr char kAwsSecretKeyVariable[] = "AWS_SECRET_ACCESS_KEY";
+
 struct Resources {
   uint64_t millicores = 1000;
   uint64_t memory_bytes = uint64_t{1} << 30;
@@ -35,6 +39,11 @@ struct Lifetime {
   std::optional<Duration> idle_timeout;
 };
 
+struct Previews {
+  bool may_be_public = false;
+  bool cross_port = false;
+};
+
 struct Namespace {
   std::string name;
   std::string image_repository{kBaseImage};
@@ -44,6 +53,8 @@ struct Namespace {
   Lifetime lifetime;
   Policy policy;
   std::map<std::string, CredentialScope> credentials;
+  bool sudo = false;
+  Previews previews;
 };
 
 // These check form alone. Whether a provider can honour the result is for the control plane to say.

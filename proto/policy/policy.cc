@@ -11,9 +11,10 @@
 namespace nimbus {
 namespace {
 
-constexpr size_t kMaxRules = 1000;
 constexpr size_t kMaxPathsPerRule = 256;
 constexpr size_t kMaxRouteSegments = 32;
+constexpr size_t kMaxNamesPerEntry = 1000;
+constexpr Duration kLongestAskWait = std::chrono::hours(1);
 constexpr uint64_t kMaxLeakBudget = uint64_t{1} << 40;
 
 HostSet ReadRequiredHosts(const Node& list) {
@@ -59,10 +60,79 @@ std::vector<std::string> ReadRoutes(const Node& rule) {
   return routes;
 }
 
+// As people copy it from a URL, it may have a first slash or end in ".git".
+Result<std::string> ParseRepo(std::string_view text) {
+  std::string_view repo = Trim(text);
+  if (repo.starts_with('/')) repo.remove_prefix(1);
+  if (repo.ends_with('/')) repo.remove_suffix(1);
+  if (repo.ends_with(".git")) repo.remove_suffix(4);
+  if (!repo.empty() && repo.find(':') == std::string_view::npos && ParseRoute(fmt::format("/{}", repo)))
+    return std::string(repo);
+  return Fail(Error::kInvalid, "{} is not a repository such as \"acme/app\" or \"acme/*\", without its host",
+              Quoted(text));
+}
+
+Result<std::string> ParseRefPattern(std::string_view text) {
+  std::string sample(text);
+  if (const size_t star = sample.find('*'); star != std::string::npos) sample[star] = 'a';
+  if (IsRefName(sample)) return std::string(text);
+  return Fail(Error::kInvalid, "{} is not a full ref such as \"refs/heads/agent/*\", with at most one *",
+              Quoted(text));
+}
+
+Result<std::string> ParseTool(std::string_view text) {
+  if (IsToolName(text)) return std::string(text);
+  return Fail(Error::kInvalid, "{} is not the name of a tool; list each, as there are no wildcards",
+              Quoted(text));
+}
+
+std::vector<std::string> ReadNames(const Node& list, Result<std::string> (*parse)(std::string_view)) {
+  std::vector<std::string> names;
+  for (const Node& item : list.Items(kMaxNamesPerEntry))
+    names.push_back(item.Required().As(parse).value_or(""));
+  return names;
+}
+
+Grant ReadGrant(const Node& node) {
+  const auto type = static_cast<Grant::Type>(node["type"].Required().Choice({"git-fetch", "git-push"}));
+  if (type == Grant::Type::kGitFetch) {
+    RefuseBlank(node.Keys({"type", "hosts", "repos"}), {"repos"});
+  } else {
+    node.Keys({"type", "hosts", "repos", "refs", "delete"});
+    node["repos"].Required();
+    node["refs"].Required();
+  }
+  Grant grant{.hosts = ReadRequiredHosts(node["hosts"]),
+              .type = type,
+              .repos = ReadNames(node["repos"], ParseRepo),
+              .refs = ReadNames(node["refs"], ParseRefPattern),
+              .may_delete = node["delete"].Bool(false)};
+  if (node["repos"] && grant.repos.empty()) node["repos"].Reject("name at least one repository");
+  if (node["refs"] && grant.refs.empty()) node["refs"].Reject("name at least one ref");
+  return grant;
+}
+
+Ask ReadAsk(const Node& node) {
+  RefuseBlank(node.Keys({"hosts", "wait"}), {"hosts"});
+  Ask ask;
+  if (node["hosts"]) ask.hosts = ReadRequiredHosts(node["hosts"]);
+  ask.wait = node["wait"].As(ParseDuration).value_or(ask.wait);
+  if (ask.wait <= Duration() || ask.wait > kLongestAskWait)
+    node["wait"].Reject("it must be above zero, and at most 1h");
+  return ask;
+}
+
 Rule ReadRule(const Node& node) {
-  RefuseBlank(node.Keys({"hosts", "methods", "paths", "routes"}), {"paths", "routes"});
+  RefuseBlank(node.Keys({"hosts", "methods", "paths", "routes", "mcp"}), {"paths", "routes", "mcp"});
   Rule rule{.hosts = ReadRequiredHosts(node["hosts"])};
-  for (const Node& item : node["methods"].Required().Items(32)) {
+  if (const Node mcp = node["mcp"])
+    rule.mcp_tools = ReadNames(mcp.Keys({"tools"})["tools"].Required(), ParseTool);
+  if (rule.mcp_tools && !node["methods"]) {
+    rule.methods = {"POST", "GET", "DELETE"};
+  } else {
+    node["methods"].Required();
+  }
+  for (const Node& item : node["methods"].Items(32)) {
     std::string method(Trim(item.String()));
     std::ranges::transform(method, method.begin(), [](char c) { return c >= 'a' && c <= 'z' ? c - 32 : c; });
     if (!http::IsToken(method) || method == "*" || method == "CONNECT") {
@@ -90,18 +160,15 @@ Rule ReadRule(const Node& node) {
 Policy ReadPolicyKeys(const Node& object, size_t most_links) {
   const Node egress = object["egress"];
   egress.Keys({"deniedHosts", "reads", "rules", "grants", "maxReadRequestBytes", "readBudgetBytesPerMinute",
-               "readHosts", "leakBudget", "links", "requireCredential"});
+               "readHosts", "leakBudget", "links", "requireCredential", "ask"});
   RefuseBlank(egress, {"reads", "maxReadRequestBytes", "readBudgetBytesPerMinute", "leakBudget",
-                       "requireCredential"});
+                       "requireCredential", "ask"});
   Policy policy;
   policy.allowed_hosts = ReadHosts(object["allowedHosts"]);
   policy.denied_hosts = ReadHosts(egress["deniedHosts"]);
   policy.reads = egress["reads"].Bool(true);
   for (const Node& rule : egress["rules"].Items(kMaxRules)) policy.rules.push_back(ReadRule(rule));
-  for (const Node& grant : egress["grants"].Items(kMaxRules)) {
-    grant.Keys({"type", "hosts"})["type"].Required().Choice({"git-fetch"});
-    policy.grants.push_back({ReadRequiredHosts(grant["hosts"])});
-  }
+  for (const Node& grant : egress["grants"].Items(kMaxRules)) policy.grants.push_back(ReadGrant(grant));
   policy.max_read_request_bytes =
       egress["maxReadRequestBytes"].As(ParseQuantity).value_or(policy.max_read_request_bytes);
   policy.read_budget_bytes_per_minute = egress["readBudgetBytesPerMinute"].As(ParseQuantity);
@@ -110,10 +177,37 @@ Policy ReadPolicyKeys(const Node& object, size_t most_links) {
   if (policy.leak_budget > kMaxLeakBudget) egress["leakBudget"].Reject("it must be at most 1Ti");
   policy.links = ReadLinks(egress["links"], most_links);
   policy.require_credential = ReadHosts(egress["requireCredential"]);
+  if (egress["ask"]) policy.ask = ReadAsk(egress["ask"]);
   return policy;
 }
 
+Json GrantToJson(const Grant& grant) {
+  Json json = {{"type", grant.type == Grant::Type::kGitFetch ? "git-fetch" : "git-push"},
+               {"hosts", grant.hosts.ToStrings()}};
+  if (!grant.repos.empty()) json["repos"] = grant.repos;
+  if (!grant.refs.empty()) json["refs"] = grant.refs;
+  if (grant.may_delete) json["delete"] = true;
+  return json;
+}
+
 }  // namespace
+
+bool IsRefName(std::string_view name) {
+  const auto is_forbidden = [](unsigned char c) {
+    return c <= ' ' || c == 0x7f ||
+           std::string_view("~^:?*[\\").find(static_cast<char>(c)) != std::string_view::npos;
+  };
+  if (!name.starts_with("refs/") || name.size() > kMaxRefOrToolBytes || name.ends_with('.')) return false;
+  const std::string closed = std::string(name) + "/";
+  const auto has = [&](const char* part) { return closed.find(part) != std::string::npos; };
+  return std::ranges::none_of(name, is_forbidden) &&
+         std::ranges::none_of(std::array{"..", "//", "/.", ".lock/", "@{"}, has);
+}
+
+bool IsToolName(std::string_view name) {
+  return !name.empty() && name.size() <= kMaxRefOrToolBytes &&
+         std::ranges::all_of(name, [](char c) { return c > ' ' && c < 0x7f && c != '*'; });
+}
 
 bool IsPlainPath(std::string_view path) {
   if (!path.starts_with('/') || path.find_first_of("\\;#") != std::string_view::npos) return false;
@@ -137,6 +231,11 @@ std::vector<std::string> ReadLinks(const Node& list, size_t most) {
 }
 
 int LevelOf(const Policy& policy) {
+  const bool names_tools =
+      std::ranges::any_of(policy.rules, [](const Rule& rule) { return rule.mcp_tools.has_value(); });
+  const bool names_repos =
+      std::ranges::any_of(policy.grants, [](const Grant& grant) { return !grant.repos.empty(); });
+  if (names_tools || names_repos || policy.ask) return 3;
   const bool routed =
       std::ranges::any_of(policy.rules, [](const Rule& rule) { return !rule.routes.empty(); });
   const bool reads = policy.leak_budget || !policy.links.empty() || !policy.read_hosts.empty();
@@ -162,11 +261,12 @@ Json ToJson(const Policy& policy) {
     rules.push_back({{"hosts", rule.hosts.ToStrings()}, {"methods", rule.methods}});
     if (!rule.paths.empty()) rules.back()["paths"] = rule.paths;
     if (!rule.routes.empty()) rules.back()["routes"] = rule.routes;
+    if (rule.mcp_tools) rules.back()["mcp"]["tools"] = *rule.mcp_tools;
   }
   Json& grants = egress["grants"] = Json::array();
-  for (const Grant& grant : policy.grants) {
-    grants.push_back({{"type", "git-fetch"}, {"hosts", grant.hosts.ToStrings()}});
-  }
+  for (const Grant& grant : policy.grants) grants.push_back(GrantToJson(grant));
+  if (policy.ask) egress["ask"]["wait"] = FormatDuration(policy.ask->wait);
+  if (policy.ask && !policy.ask->hosts.empty()) egress["ask"]["hosts"] = policy.ask->hosts.ToStrings();
   return {{"allowedHosts", policy.allowed_hosts.ToStrings()}, {"egress", std::move(egress)}};
 }
 

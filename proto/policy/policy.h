@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "common/base/clock.h"
 #include "proto/policy/host.h"
 #include "proto/reader/reader.h"
 
@@ -13,6 +14,8 @@ namespace nimbus {
 
 inline constexpr size_t kMaxHostsPerList = 100000;
 inline constexpr size_t kMaxLinksPerList = 1000;
+inline constexpr size_t kMaxRules = 1000;          // And as many grants.
+inline constexpr size_t kMaxRefOrToolBytes = 255;  // Of a ref or a tool.
 
 // Further requests to permit outside allowedHosts.
 struct Rule {
@@ -21,11 +24,24 @@ struct Rule {
   // At most one of these two has entries. With neither, any path matches.
   std::vector<std::string> paths;   // Whole-segment prefixes.
   std::vector<std::string> routes;  // Whole paths, where `*` is one segment and a last `**` any number.
+  // If set, a body must be MCP, and may call only these.
+  std::optional<std::vector<std::string>> mcp_tools;
 };
 
-// The only type is git-fetch.
 struct Grant {
+  enum class Type { kGitFetch, kGitPush };
+
   HostSet hosts;
+  Type type = Type::kGitFetch;
+  std::vector<std::string> repos;  // As routes without their first slash. Empty, in a fetch alone, for any.
+  std::vector<std::string> refs;   // Of a push. One `*` in each may stand for any text.
+  bool may_delete = false;
+};
+
+// Writes that nothing permits wait for someone's decision.
+struct Ask {
+  HostSet hosts;  // Empty for any.
+  Duration wait = std::chrono::seconds(60);
 };
 
 struct Policy {
@@ -40,10 +56,11 @@ struct Policy {
   std::optional<uint64_t> leak_budget;  // In bytes.
   std::vector<std::string> links;       // As ParseLink gives them.
   HostSet require_credential;
+  std::optional<Ask> ask;
 };
 
 // A proxy takes the policies up to its own level, and refuses the keys of a later one. Release 0.1 has 1.
-inline constexpr int kPolicyLevel = 2;
+inline constexpr int kPolicyLevel = 3;
 int LevelOf(const Policy& policy);
 
 // Reads the two keys from an object that may hold others.
@@ -58,5 +75,11 @@ Json ToJson(const Policy& policy);
 
 // False for a path that servers read in different ways. Such a path matches no rule or grant.
 bool IsPlainPath(std::string_view path);
+
+// Whether git takes it for the full name of a ref, as git-check-ref-format(1) describes.
+bool IsRefName(std::string_view name);
+
+// Printable ASCII, without spaces or wildcards.
+bool IsToolName(std::string_view name);
 
 }  // namespace nimbus

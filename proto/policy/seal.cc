@@ -31,10 +31,19 @@ Credential ReadCredential(const Node& node) {
 }  // namespace
 
 CredentialScope ReadCredentialScope(const Node& object) {
-  object.Keys({"hosts", "headers", "query", "prefix"});
+  object.Keys({"hosts", "headers", "query", "prefix", "path", "type"});
   CredentialScope scope{.hosts = ReadHosts(object["hosts"].Required())};
   if (scope.hosts.patterns().empty()) object["hosts"].Reject("name at least one host");
   if (scope.hosts.patterns().size() > 100) object["hosts"].Reject("more than 100 items");
+  if (object["type"]) {
+    object["type"].Choice({"aws"});
+    for (const char* key : {"headers", "query", "prefix", "path"}) {
+      if (object[key])
+        object[key].Reject("a credential of the type aws signs requests, and takes only hosts");
+    }
+    return {.hosts = std::move(scope.hosts), .headers = {}, .aws = true};
+  }
+  scope.in_path = object["path"].Bool(false);
   if (object["headers"]) scope.headers.clear();
   for (const Node& item : object["headers"].Items(kMaxNames)) {
     const std::string& name = scope.headers.emplace_back(Trim(item.String()));
@@ -45,7 +54,7 @@ CredentialScope ReadCredentialScope(const Node& object) {
   for (const Node& item : object["query"].Items(kMaxNames)) {
     if (scope.query.emplace_back(item.String()).empty()) item.Reject("name the parameter");
   }
-  if (scope.headers.empty() && scope.query.empty())
+  if (scope.headers.empty() && scope.query.empty() && !scope.in_path)
     object.Reject("it has no header or query parameter to go in");
   scope.prefix = object["prefix"].String();
   if (!IsUrlSafe(scope.prefix) || scope.prefix.find(kSealMarker) != std::string::npos) {
@@ -56,6 +65,11 @@ CredentialScope ReadCredentialScope(const Node& object) {
 
 Json ToJson(const CredentialScope& scope) {
   Json json = {{"hosts", scope.hosts.ToStrings()}};
+  if (scope.aws) {
+    json["type"] = "aws";
+    return json;
+  }
+  if (scope.in_path) json["path"] = true;
   if (scope.headers != CredentialScope().headers) json["headers"] = scope.headers;
   if (!scope.query.empty()) json["query"] = scope.query;
   if (!scope.prefix.empty()) json["prefix"] = scope.prefix;
@@ -74,6 +88,15 @@ Result<> CheckSecret(const Secret& secret) {
   if (Trim(value) != value) return Fail(Error::kInvalid, "the secret begins or ends with a space");
   if (WithoutBom(value) != value) return Fail(Error::kInvalid, "the secret begins with a byte order mark");
   return {};
+}
+
+Result<AwsKey> ParseAwsKey(const Secret& secret) {
+  const auto [id, rest] = Cut(secret.Reveal(), ':');
+  const auto [secret_key, session_token] = Cut(rest, ':');
+  if (!id.empty() && id.find_first_of("/, ") == std::string_view::npos && !secret_key.empty())
+    return AwsKey{id, secret_key, session_token};
+  return Fail(Error::kInvalid,
+              "a secret of the type aws is KEY_ID:SECRET_KEY, or KEY_ID:SECRET_KEY:SESSION_TOKEN");
 }
 
 Result<std::string> Seal(const Credential& credential, std::string_view public_key) {

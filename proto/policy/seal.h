@@ -23,6 +23,8 @@ struct CredentialScope {
   std::vector<std::string> headers = {"Authorization", "X-Api-Key"};
   std::vector<std::string> query;
   std::string prefix;
+  bool in_path = false;
+  bool aws = false;  // It signs requests, and so has none of the places above.
 };
 
 CredentialScope ReadCredentialScope(const Node& object);
@@ -38,6 +40,14 @@ struct Credential {
 
 // Refuses what cannot stand in a header. The error never shows the secret.
 Result<> CheckSecret(const Secret& secret);
+
+// The parts of KEY_ID:SECRET_KEY[:SESSION_TOKEN], which last as long as the secret.
+struct AwsKey {
+  std::string_view id;
+  std::string_view secret_key;
+  std::string_view session_token;
+};
+Result<AwsKey> ParseAwsKey(const Secret& secret);
 
 // `public_key` is 32 raw bytes.
 Result<std::string> Seal(const Credential& credential, std::string_view public_key);

@@ -4,7 +4,6 @@
 
 #include "common/base/text.h"
 #include "common/io/files.h"
-#include "proto/policy/host.h"
 
 namespace nimbus {
 namespace {
@@ -48,14 +47,58 @@ Result<Cidr> ReadSyntheticRange(std::string_view text) {
   return range;
 }
 
+// As in NO_PROXY, there may be commas, and ".corp.example" stands for that name and all below it.
+Result<HostSet> ReadBypassed(const std::vector<std::string>& lists) {
+  HostSet hosts;
+  const std::string all = Join(lists, ",");
+  for (const std::string_view entry : Split(all, ',')) {
+    const std::string_view text = Trim(entry);
+    const bool domain = text.starts_with('.');
+    TRY_ASSIGN(HostPattern pattern, HostPattern::Parse(text.substr(domain ? 1 : 0)));
+    hosts.Add(pattern);
+    pattern.wildcard = true;
+    if (domain) hosts.Add(std::move(pattern));
+  }
+  return hosts;
+}
+
+// No error quotes the URL, which may hold a password.
+Result<UpstreamProxy> ReadUpstream(std::string_view url) {
+  constexpr std::string_view kScheme = "http://";
+  const auto bad = [] {
+    return Fail(Error::kInvalid, "write it as http://HOST:PORT or http://USER:PASSWORD@HOST:PORT");
+  };
+  if (!EqualsIgnoringCase(url.substr(0, kScheme.size()), kScheme)) return bad();
+  url.remove_prefix(kScheme.size());
+  if (url.ends_with('/')) url.remove_suffix(1);
+  const size_t at = url.rfind('@');
+  const std::optional<HostAndPort> parts = SplitHostPort(url.substr(at + 1));
+  const Result<HostName> host = HostName::Parse(parts ? parts->host : "");
+  if (!parts || !host || parts->port == 0) return bad();
+  UpstreamProxy upstream{*host, parts->port.value_or(80)};
+  if (at == std::string_view::npos) return upstream;
+  const auto [user, password] = Cut(url.substr(0, at), ':');
+  upstream.basic_token = Secret(EncodeBase64(PercentDecode(user) + ":" + PercentDecode(password)));
+  return upstream;
+}
+
 }  // namespace
 
-std::vector<std::string> NetworkFlags::RangeArguments() const {
+Result<Secret> NetworkFlags::UpstreamUrl() const {
+  constexpr std::string_view kFile = "file:";
+  if (!upstream_proxy.starts_with(kFile)) return Secret(upstream_proxy);
+  TRY_ASSIGN(const std::string text,
+             Within("--upstream-proxy", ReadFile(upstream_proxy.substr(kFile.size()), 8192)));
+  return Secret(Trim(WithoutBom(text)));
+}
+
+std::vector<std::string> NetworkFlags::PlainArguments() const {
   std::vector<std::string> arguments;
   for (const std::string& range : allow_private) arguments.push_back("--allow-private=" + range);
   for (const std::string& range : assume_public) arguments.push_back("--assume-public=" + range);
   for (const std::string& range : assume_private) arguments.push_back("--assume-private=" + range);
   if (!synthetic_range.empty()) arguments.push_back("--synthetic-range=" + synthetic_range);
+  for (const std::string& host : no_proxy) arguments.push_back("--no-proxy=" + host);
   return arguments;
 }
 
@@ -82,6 +125,11 @@ Result<NetworkSettings> LoadNetworkSettings(const NetworkFlags& flags) {
   const std::string synthetic =
       flags.synthetic_range.empty() ? kDefaultSyntheticRange : flags.synthetic_range;
   TRY_ASSIGN(settings.synthetic_range, Within("--synthetic-range", ReadSyntheticRange(synthetic)));
+  if (flags.upstream_proxy.empty()) return settings;
+  TRY_ASSIGN(const Secret url, flags.UpstreamUrl());
+  TRY_ASSIGN(UpstreamProxy upstream, Within("--upstream-proxy", ReadUpstream(url.Reveal())));
+  TRY_ASSIGN(upstream.bypassed, Within("--no-proxy", ReadBypassed(flags.no_proxy)));
+  settings.upstream = std::move(upstream);
   return settings;
 }
 

@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "common/base/address.h"
+#include "common/base/crypto.h"
+#include "proto/policy/host.h"
 
 namespace nimbus {
 
@@ -18,9 +20,14 @@ struct NetworkFlags {
   std::vector<std::string> assume_public;
   std::vector<std::string> assume_private;
   std::string synthetic_range;
+  std::string upstream_proxy;  // A URL, which may hold a password, or file:PATH.
+  std::vector<std::string> no_proxy;
 
-  // The flags that name ranges, as a proxy takes them.
-  std::vector<std::string> RangeArguments() const;
+  // The flags that name neither a file nor a password, as a proxy takes them.
+  std::vector<std::string> PlainArguments() const;
+
+  // Empty if there is none.
+  Result<Secret> UpstreamUrl() const;
 
   // `command` is a CLI::App. A template, to keep that slow header out of this one.
   template <typename Command>
@@ -38,7 +45,20 @@ struct NetworkFlags {
     command.add_option("--synthetic-range", synthetic_range, "Where the addresses of a sandbox's DNS lie")
         ->type_name("CIDR")
         ->default_str(kDefaultSyntheticRange);
+    command
+        .add_option("--upstream-proxy", upstream_proxy,
+                    "Reach origins through http://[USER:PASSWORD@]HOST:PORT, or the URL in file:PATH")
+        ->type_name("URL");
+    add_list("--no-proxy", no_proxy, "HOST", "A host to reach directly all the same");
   }
+};
+
+// A company's own HTTP proxy.
+struct UpstreamProxy {
+  HostName host;
+  uint16_t port;
+  Secret basic_token;  // Empty if it needs no password.
+  HostSet bypassed;
 };
 
 // The flags with their files read and their ranges parsed.
@@ -49,6 +69,7 @@ struct NetworkSettings {
   std::vector<Cidr> assume_public;
   std::vector<Cidr> assume_private;
   Cidr synthetic_range;
+  std::optional<UpstreamProxy> upstream;
 };
 
 Result<NetworkSettings> LoadNetworkSettings(const NetworkFlags& flags);

@@ -22,18 +22,24 @@ healthCheck:
 resources: {cpu: 1.5, memory: 1.5Gi, pids: 512, disk: 512M}
 warmPool: {minSize: 1, maxSize: 10, maxAge: 1h}
 lifetime: {ttl: 1h30m, idleTimeout: 90s}
+sudo: true
+previews: {public: true, crossPort: true}
 envVars: {logLevel: debug}
 allowedHosts: ["*.example.com", "db.example.org:5432"]
 credentials:
-  API_TOKEN: {hosts: [api.example.com], headers: [Private-Token], query: [key], prefix: sk-}
+  API_TOKEN: {hosts: [api.example.com], headers: [Private-Token], query: [key], prefix: sk-, path: true}
+  AWS_KEY: {type: aws, hosts: [s3.example.com]}
 egress:
   deniedHosts: [uploads.example.com]
   reads: false
   rules:
     - {hosts: [search.example.org], methods: [POST], paths: [/v1/query]}
     - {hosts: [search.example.org], methods: [PUT], routes: [/v1/*/notes/**]}
+    - {hosts: [tools.example.org], methods: [POST], mcp: {tools: [search]}}
   grants:
-    - {type: git-fetch, hosts: [git.example.org]}
+    - {type: git-fetch, hosts: [git.example.org], repos: [acme/*]}
+    - {type: git-push, hosts: [git.example.org], repos: [acme/app], refs: [refs/heads/agent/*], delete: true}
+  ask: {hosts: [api.example.org], wait: 2m}
   maxReadRequestBytes: 8Ki
   readBudgetBytesPerMinute: 1Mi
   readHosts: [packages.example.org]

@@ -12,16 +12,17 @@ namespace nimbus::sandboxd {
 // Writes the content of `folder`, with modes, times and links. Sockets and devices are left out.
 Result<> PackFolder(const std::string& folder, int output);
 
-struct UnpackLimits {
+struct UnpackOptions {
   uint64_t bytes = uint64_t{64} << 30;  // The free space on the disk is a limit too.
   uint64_t entries = 2'000'000;
   bool may_remove_folders =
       true;  // With all their content, where the archive has a file or link of that name.
+  std::function<void(std::string_view name)> on_entry;
 };
 
 // Reads an untrusted tar or tar.zst to the end of `input`, beside the folder's content. Only if all of it is
 // good and `confirm` agrees does it move into place, replacing what has the same names.
-Result<> UnpackInto(const std::string& folder, int input, const UnpackLimits& limits,
+Result<> UnpackInto(const std::string& folder, int input, const UnpackOptions& options,
                     const std::function<Result<>()>& confirm);
 
 }  // namespace nimbus::sandboxd

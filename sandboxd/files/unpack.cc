@@ -52,7 +52,7 @@ int OptionsFor(archive_entry* entry, std::optional<std::string>& checked_folder)
 // What it takes on the disk: without its holes, and with a block for each piece between them.
 uint64_t StoredBytes(archive_entry* entry) {
   const auto size = static_cast<uint64_t>(archive_entry_size(entry));
-  if (archive_entry_sparse_reset(entry) == 0 || size > UnpackLimits().bytes) return size;
+  if (archive_entry_sparse_reset(entry) == 0 || size > UnpackOptions().bytes) return size;
   uint64_t bytes = 0;
   for (la_int64_t offset = 0, length = 0; archive_entry_sparse_next(entry, &offset, &length) == ARCHIVE_OK;) {
     bytes += static_cast<uint64_t>(length) + 4096;
@@ -77,9 +77,9 @@ Result<> CopyContent(archive* tar, archive* disk, const std::string& what, uint6
 }
 
 // Into the working directory, and never outside it: not by "..", an absolute name or a link.
-Result<> Extract(int input, UnpackLimits limits) {
+Result<> Extract(int input, UnpackOptions options) {
   if (struct statvfs space{}; statvfs(".", &space) == 0) {
-    limits.bytes = std::min<uint64_t>(limits.bytes, space.f_bavail * space.f_frsize);
+    options.bytes = std::min<uint64_t>(options.bytes, space.f_bavail * space.f_frsize);
   }
   const Archive tar(archive_read_new());
   archive_read_support_filter_zstd(tar.get());
@@ -97,15 +97,16 @@ Result<> Extract(int input, UnpackLimits limits) {
     if (status != ARCHIVE_OK && status != ARCHIVE_WARN)
       return ArchiveFailure(tar.get(), "cannot read the archive");
     TRY(Check(entry));
-    if (++entries > limits.entries)
-      return Fail(Error::kExhausted, "cannot unpack over {} entries", limits.entries);
+    if (options.on_entry) options.on_entry(archive_entry_pathname(entry));
+    if (++entries > options.entries)
+      return Fail(Error::kExhausted, "cannot unpack over {} entries", options.entries);
     const uint64_t size = StoredBytes(entry);
     // Headers reach no disk, but could be made to expand for ever.
     const auto expanded = static_cast<uint64_t>(archive_filter_bytes(tar.get(), 0));
-    if (size > limits.bytes - bytes || expanded > limits.bytes + entries * 4096) {
+    if (size > options.bytes - bytes || expanded > options.bytes + entries * 4096) {
       return Fail(Error::kExhausted,
                   "cannot unpack the archive: it expands beyond the {} that there is room for",
-                  FormatBytes(limits.bytes));
+                  FormatBytes(options.bytes));
     }
     bytes += size;
     const std::string what = "cannot unpack " + Quoted(archive_entry_pathname(entry));
@@ -175,18 +176,18 @@ Result<> Merge(const fs::path& from, const fs::path& to) {
 
 }  // namespace
 
-Result<> UnpackInto(const std::string& folder, int input, const UnpackLimits& limits,
+Result<> UnpackInto(const std::string& folder, int input, const UnpackOptions& options,
                     const std::function<Result<>()>& confirm) {
   std::string staging = fmt::format("{}/{}XXXXXX", folder, kStagingPrefix);
   TRY(MakeParents(staging));
   if (mkdtemp(staging.data()) == nullptr) return FailErrno("cannot write in {}", Printable(folder));
   const auto unpack = [&]() -> Result<> {
     if (chdir(staging.c_str()) != 0) return FailErrno("cannot write in {}", Printable(folder));
-    TRY(Extract(input, limits));
+    TRY(Extract(input, options));
     for (std::array<char, 16384> padding; read(input, padding.data(), padding.size()) > 0;) {
     }
     TRY(confirm());
-    TRY(CheckMerge(staging, folder, limits.may_remove_folders));
+    TRY(CheckMerge(staging, folder, options.may_remove_folders));
     for (const fs::path child : OpenUp(staging)) TRY(Merge(child, folder / child.filename()));
     return {};
   };

@@ -27,7 +27,8 @@ Commands::Commands(Loop& loop, Monitor& monitor, EventLog& events)
       grace_(loop, [this] { StopAll(SIGKILL); }) {}
 
 Result<std::shared_ptr<Job>> Commands::Start(const Settings& settings, daemon::StartRequest request,
-                                             std::string_view user, Duration timeout) {
+                                             std::string_view user, Duration timeout,
+                                             std::optional<StandardStreams> streams) {
   if (shutting_down_)
     return Fail(Error::kUnavailable, "cannot start a command: the sandbox is shutting down");
   if (running() >= kMaxRunning) {
@@ -39,7 +40,8 @@ Result<std::shared_ptr<Job>> Commands::Start(const Settings& settings, daemon::S
                        .terminal = request.terminal,
                        .open_stdin = request.open_stdin,
                        .timeout = timeout,
-                       .on_change = [this] { sweep_.Schedule(); }};
+                       .on_change = [this] { sweep_.Schedule(); },
+                       .streams = streams};
   TRY_ASSIGN(std::shared_ptr<Job> job, Job::Start(loop_, monitor_, program, std::move(options)));
   commands_.push_front({std::move(request), job});
   return job;

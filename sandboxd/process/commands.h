@@ -24,7 +24,8 @@ class Commands {
   Commands(Loop& loop, Monitor& monitor, EventLog& events);
 
   Result<std::shared_ptr<Job>> Start(const Settings& settings, daemon::StartRequest request,
-                                     std::string_view user, Duration timeout);
+                                     std::string_view user, Duration timeout,
+                                     std::optional<StandardStreams> streams = {});
 
   // The latest that matches, whether or not it has ended.
   Result<std::shared_ptr<Job>> Find(const daemon::Selector& selector) const;

@@ -68,14 +68,17 @@ Job::~Job() {
 Result<std::unique_ptr<Job>> Job::Start(Loop& loop, Monitor& monitor, const Program& program,
                                         Options options) {
   const bool terminal = options.terminal.has_value();
-  TRY_ASSIGN(Ends ends,
-             terminal ? OpenTerminal(*options.terminal) : OpenPipes(options.open_stdin, options.is_service));
+  Ends ends;
+  if (!options.streams) {
+    TRY_ASSIGN(
+        ends, terminal ? OpenTerminal(*options.terminal) : OpenPipes(options.open_stdin, options.is_service));
+  }
   // Only their owner can open them again, as /dev/stdout.
   for (int fd = 0; fd < 3; ++fd) {
     if (ends.ours[fd]) std::ignore = fchown(ends.theirs[fd].get(), program.user.uid, -1);
   }
-  const StandardStreams streams{
-      {ends.theirs[0].get(), ends.theirs[1].get(), ends.theirs[ends.theirs[2] ? 2 : 1].get()}, terminal};
+  const StandardStreams streams = options.streams.value_or(StandardStreams{
+      {ends.theirs[0].get(), ends.theirs[1].get(), ends.theirs[ends.theirs[2] ? 2 : 1].get()}, terminal});
 
   std::unique_ptr<Job> job(new Job(loop, std::move(options)));
   Job* const self = job.get();

@@ -22,6 +22,8 @@ class Job {
     std::shared_ptr<OutputLog> log = std::make_shared<OutputLog>();
     // Called at any change below. It must not destroy the job.
     std::function<void()> on_change;
+    // Someone else's, which it takes in place of pipes to its log.
+    std::optional<StandardStreams> streams;
   };
 
   static Result<std::unique_ptr<Job>> Start(Loop& loop, Monitor& monitor, const Program& program,

@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -56,6 +57,13 @@ std::vector<char*> Pointers(const std::vector<std::string>& strings) {
   return pointers;
 }
 
+// The C library's own call passes over the two signals that it uses itself, which can be inherited as
+// ignored.
+void RestoreDefaultAction(int number) {
+  constexpr std::array<uint64_t, 4> kDefault{};
+  syscall(SYS_rt_sigaction, number, kDefault.data(), nullptr, sizeof(uint64_t));
+}
+
 Result<> Enter(const Program& program, bool terminal) {
   setsid();
   if (terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) != 0) return FailErrno("cannot take the terminal");
@@ -70,7 +78,7 @@ Result<> Enter(const Program& program, bool terminal) {
     return Fail(Error::kInvalid, "{}", failure.value().message);
   }
   for (int number = 1; number < NSIG; ++number) {
-    if (number != SIGPIPE || !program.function) std::signal(number, SIG_DFL);
+    if (number != SIGPIPE || !program.function) RestoreDefaultAction(number);
   }
   sigset_t none;
   sigemptyset(&none);

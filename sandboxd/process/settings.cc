@@ -39,13 +39,16 @@ bool IsProgram(std::string_view word) {
 
 }  // namespace
 
-Result<Settings> Settings::Create(const daemon::ImageDefaults& image, const Environment& trust,
+Result<Settings> Settings::Create(const daemon::ImageDefaults& image, const OwnVariables& own,
                                   const Environment& from_namespace) {
   Settings settings;
   settings.user_ = image.user;
   settings.working_dir_ = image.working_dir.empty() ? kWorkspace : image.working_dir;
-  settings.env_ = image.env;
-  Overlay(settings.env_, trust);
+  settings.unless_root_ = own.unless_root;
+  settings.has_own_path_ = from_namespace.contains("PATH");
+  settings.env_ = own.defaults;
+  Overlay(settings.env_, image.env);
+  Overlay(settings.env_, own.trust);
   Overlay(settings.env_, from_namespace);
 
   TRY_ASSIGN(const User user, settings.FindUser(""));
@@ -78,6 +81,9 @@ Result<Program> Settings::Prepare(const Invocation& invocation) const {
   Program program{.arguments = invocation.command};
   TRY_ASSIGN(program.user, FindUser(invocation.user));
   program.working_dir = Resolve(invocation.working_dir, program.user);
+  // The workload may have moved it away, and could then not even be told to move it back.
+  if (invocation.working_dir.empty() && !Exists(program.working_dir))
+    program.working_dir = Exists(program.user.home) ? program.user.home : "/";
   // The SDKs know no other shell, and many images have only this one.
   if (program.arguments[0] == "/bin/bash" && !Exists("/bin/bash") && Exists("/bin/sh")) {
     program.arguments[0] = "/bin/sh";
@@ -87,7 +93,12 @@ Result<Program> Settings::Prepare(const Invocation& invocation) const {
                      {"HOME", program.user.home},
                      {"USER", program.user.name},
                      {"LOGNAME", program.user.name}};
+  const bool is_root = program.user.uid == 0;
+  if (!is_root) Overlay(env, unless_root_);
   Overlay(env, env_);
+  // Last, so that it hides none of the image's programs.
+  if (!is_root && !has_own_path_ && program.user.home != "/")
+    env["PATH"] += ":" + program.user.home + "/.local/bin";
   if (invocation.sees_claim) Overlay(env, claim_);
   Overlay(env, invocation.env);
   env["NIMBUS_PATH"] = env["PATH"];

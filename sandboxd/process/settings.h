@@ -21,10 +21,17 @@ struct Invocation {
   bool sees_claim = true;
 };
 
+// What sandboxd itself adds to the variables.
+struct OwnVariables {
+  Environment trust;     // These replace the image's,
+  Environment defaults;  // and these give way to them.
+  Environment unless_root;
+};
+
 class Settings {
  public:
   // Also makes the working directory if the image lacks it.
-  static Result<Settings> Create(const daemon::ImageDefaults& image, const Environment& trust,
+  static Result<Settings> Create(const daemon::ImageDefaults& image, const OwnVariables& own,
                                  const Environment& from_namespace);
 
   void set_claim(Environment claim) { claim_ = std::move(claim); }
@@ -40,6 +47,8 @@ class Settings {
   std::string user_;
   std::string working_dir_;
   Environment env_;
+  Environment unless_root_;
+  bool has_own_path_ = false;  // The namespace has set it.
   Environment claim_;
 };
 

@@ -95,3 +95,33 @@ def test_diff_takes_a_policy_alone_to_leave_credentials_as_they_are(save):
     ("*.blob.core.windows.net", 1), ("ours.blob.core.windows.net", 0)])
 def test_lint_tells_anyones_storage_from_ones_own(save, host, code):
     assert egress("lint", save({"allowedHosts": [host]})).returncode == code
+
+
+def test_the_tools_understand_pushes_mcp_and_asking(tmp_path):
+    def file(name, **keys):
+        (tmp_path / name).write_text(json.dumps({"egress": keys}))
+        return tmp_path / name
+
+    push = {"type": "git-push", "hosts": ["git.test"], "repos": ["acme/app"], "refs": ["refs/heads/agent/*"]}
+    rule = {"hosts": ["mcp.test"], "routes": ["/mcp"], "mcp": {"tools": ["search"]}}
+    narrow = file("narrow", grants=[push], rules=[rule])
+    url = "https://git.test/acme/app.git/git-receive-pack"
+    for arguments, verdict in [([url, "--ref", "refs/heads/agent/a"], "allow grant"),
+                               ([url, "--ref", ":refs/heads/agent/a"], "deny ref_not_permitted"),
+                               (["https://mcp.test/mcp", "--tool", "search"], "allow rule"),
+                               (["https://mcp.test/mcp", "--tool", "erase"], "deny tool_not_permitted")]:
+        assert egress("check", narrow, "POST", *arguments).stdout.startswith(verdict)
+    assert egress("lint", narrow).stdout == ""
+
+    wide = file("wide", ask={"hosts": ["api.test"]}, grants=[push, push | {"refs": ["refs/heads/*"], "delete": True}],
+                rules=[rule, rule | {"mcp": {"tools": ["search", "erase"]}}])
+    findings = json.loads(egress("lint", wide, "--json").stdout)["findings"]
+    assert [(each["code"], each["entry"]) for each in findings] == [
+        ("shadowed", "egress.rules[0].hosts[0]"), ("wide-push", "egress.grants[1].hosts[0]")]
+    changes = json.loads(egress("diff", narrow, wide, "--json").stdout)
+    assert changes["closes"] == [] and sorted(each["what"] for each in changes["opens"]) == [
+        "deleting refs/heads/* in acme/app at git.test", "git pushes of refs/heads/* to acme/app at git.test",
+        "the MCP tool erase by POST /mcp at mcp.test", "writes that someone approves, to api.test"]
+    plain = file("plain", grants=[push], rules=[{"hosts": ["mcp.test"], "routes": ["/mcp"], "methods": ["POST"]}])
+    assert [each["what"] for each in json.loads(egress("diff", narrow, plain, "--json").stdout)["opens"]] == [
+        "POST /mcp at mcp.test"]

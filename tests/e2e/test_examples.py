@@ -33,7 +33,9 @@ def test_coding_agent(host, web, tmp_path):
     api = f'{CURL} -d x -H "Authorization: Bearer $GITHUB_TOKEN" https://api.github.com'
     assert run_example(host, "coding-agent.yaml", "GITHUB_TOKEN", f"""
         git clone -q https://github.com/example/app && cd app && cat README
+        git config http.extraHeader "Authorization: Bearer $GITHUB_TOKEN"
         git push -q origin HEAD:leak || echo no push
+        git push -q origin HEAD:agent/fix
         {api}/repos/example/app/pulls
         {api}/repos/example/app/issues/7/comments
         {CURL} -d x -H "Authorization: Bearer a-strangers" https://api.github.com/repos/example/app/pulls
@@ -44,7 +46,8 @@ def test_coding_agent(host, web, tmp_path):
         {api}/gists""") == ["cloned", "no push", "200", "200", "403 foreign_credential",
                             *["403 write_to_untrusted_host"] * 5]
     writes = {(each.path, each.headers.get("authorization")) for each in web.requests if each.method != "GET"}
-    assert writes == {("/example/app/git-upload-pack", None), ("/repos/example/app/pulls", "Bearer real"),
+    assert writes == {("/example/app/git-upload-pack", None), ("/example/app/git-receive-pack", "Bearer real"),
+                      ("/repos/example/app/pulls", "Bearer real"),
                       ("/repos/example/app/issues/7/comments", "Bearer real")}
 
 

@@ -30,8 +30,8 @@ def test_commands_start_as_user_in_a_writable_workspace(box):
 
 
 def test_root_inside_is_nobody_special_outside(box):
-    inside, outside, count = map(int, as_root(box, "cat /proc/self/uid_map").stdout.split())
-    assert (inside, count) == (0, 65536) and outside > 65536
+    inside, outside, count, *rare = map(int, as_root(box, "cat /proc/self/uid_map").stdout.split())
+    assert (inside, count) == (0, 65536) and outside > 65536 and rare[1] >= 1 << 31
     [proxy] = processes("egress-proxy", box.id)
     assert os.stat(f"/proc/{proxy}").st_uid not in [0, *range(outside, outside + count)]
     status = dict(line.split(":\t") for line in as_root(box, "cat /proc/self/status").stdout.splitlines())
@@ -55,8 +55,9 @@ def test_socket_families_beyond_the_namespace_do_not_exist(box):
     assert result.stdout.split() == ["0", "0"] + [str(errno.ENOSYS)] * 3
 
 
-def test_only_link_is_loopback_and_it_is_not_the_hosts(box, untrusted):
-    assert box.exec("ls /sys/class/net").stdout == "lo\n"
+def test_no_link_leads_out_and_loopback_is_not_the_hosts(box, untrusted):
+    links = box.exec("cd /sys/class/net; ls; cat eth0/iflink nowhere/ifindex").stdout.split()
+    assert links[:3] == ["eth0", "lo", "nowhere"] and links[3] == links[4]
     with Origin() as on_host:
         assert box.exec(f"curl -s http://127.0.0.1:{on_host.port}/", check=False).returncode == 7
         assert on_host.connections == 0

@@ -5,7 +5,7 @@ import re
 import jsonschema
 import yaml
 
-from support.basics import ROOT
+from support.basics import ROOT, wait_for
 
 FILE = ROOT / "proto/openapi.yaml"
 DOCUMENT = yaml.safe_load(FILE.read_text())
@@ -48,7 +48,12 @@ def test_every_operation_answers_as_described(server, name):
                             "credentials": {"TOKEN": {"hosts": ["rw.test"]}}})
     call("setSecret", {"value": "real-value"})
     call("getOrCreate", {"ttl": "1h", "labels": {"a": "b"}, "secrets": {"TOKEN": "own-value"}})
-    call("setPolicy", {"allowedHosts": ["rw.test"]})
+    call("setPolicy", {"allowedHosts": ["rw.test"], "egress": {"ask": {}}})
+    call("setOwnSecret", {"value": "next-value"})
+    server.cli("exec", f"{name}/k", "--", "sh", "-c", "curl -d x https://ro.test >/dev/null 2>&1 &")
+    [question] = wait_for(lambda: call("listApprovals").json["approvals"])
+    call("decideApproval", {"decision": "deny"}, id=question["id"])
+    call("deleteOwnSecret")
     call("rotateTokens")
     call("getChange", number=call("listChanges").json["changes"][-1]["number"])
     call("restoreWorkspace", call("saveWorkspace").body)

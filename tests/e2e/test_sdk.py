@@ -1,22 +1,16 @@
 """Runs the programs of sdk/, which use the unmodified E2B SDK, against a real server."""
 import json
 import os
-import pathlib
 import shutil
 import subprocess
 
-import pytest
-
-from support.basics import BUILD
 from support.git_origin import make_repository, serve_git
 from support.registries import serve_npm
+from support.sdk import SDK, copy_sdk, needs_clients
 
-SDK = pathlib.Path(__file__).parent / "sdk"
 MODULES = SDK / "node_modules"
 
-pytestmark = pytest.mark.skipif(
-    not (MODULES.exists() and (BUILD / "share/nimbus/images/sandbox-base:clients").exists()),
-    reason="needs tests/e2e/prepare")
+pytestmark = needs_clients
 
 
 def run_program(server, program, **variables):
@@ -58,8 +52,7 @@ def test_the_model_vendors_sdks_pass_with_our_key_and_with_no_other(server, name
                              "credentials": {variable: {"hosts": ["rw.test"]} for variable in keys},
                              "egress": {"requireCredential": ["rw.test"]}, "envVars": {"MODEL_URL": trusted.url}},
                             secrets=keys)
-    packed = subprocess.check_output(["tar", "-c", "--exclude=*.map", "--exclude=*.ts", "-C", SDK, "."])
-    sandbox.exec("tar -x", input=packed, text=False)
+    copy_sdk(sandbox)
     for outcomes in json.loads(sandbox.exec("node models.js").stdout).values():
         assert [outcomes.pop("ours"), outcomes.pop("theirs in a cookie")] == ["answered"] * 2
         assert list(outcomes.values()) == ["foreign_credential"] * 6

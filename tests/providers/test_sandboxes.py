@@ -1,4 +1,5 @@
 """What both engines must do beyond the conformance suite: flags, images, and faults."""
+import contextlib
 import json
 import socket
 import subprocess
@@ -11,6 +12,7 @@ from support.basics import ROOT, wait_for
 from support.images import REGISTRY, busybox_root, make_layout, push, running_registry
 from support.nimbus import NIMBUS, run_cli
 from support.origins import Origin
+from support.peers import Squid
 
 
 @pytest.fixture(scope="module")
@@ -162,3 +164,14 @@ def test_doctor_says_how_to_mend_what_cannot_run(tmp_path):
 def test_a_bad_spec_names_its_fault(host, spec, cause):
     result = host.run({}, "true", "--provider", spec, check=False)
     assert result.returncode == 125 and cause in result.stderr
+
+
+def test_an_upstream_proxy_and_sudo_work_on_every_engine(engine, host, pki, names):
+    namespace = host.file({"name": "n", "sudo": True})
+    with Origin(pki.server_context(["only.corp.test"]), engine.address) as origin, contextlib.ExitStack() as stack:
+        squid = Squid(stack, f"{engine.address} only.corp.test\n", [origin.port], engine.address)
+        result = run_cli(["run", namespace, "--provider", engine.spec, "--origin-ca", pki.ca_file,
+                          "--upstream-proxy", squid.url, "--", "sudo", "sh", "-c",
+                          f"id -u; curl -sS https://only.corp.test:{origin.port}"])
+        assert result.stdout == "0\nok"
+        squid.saw("CONNECT only.corp.test")

@@ -1,4 +1,5 @@
 """Runs the real egress-proxy on its own, and opens connections through it."""
+import http.client
 import json
 import os
 import pathlib
@@ -21,12 +22,13 @@ LOOPBACK_IS_PUBLIC = ["--assume-public", "127.0.0.0/8", "--assume-public", "::1"
 class Proxy:
     """Every name of NAMES is 127.0.0.1, and v6.test is ::1."""
 
-    def __init__(self, folder, pki, policy, flags=LOOPBACK_IS_PUBLIC, wrapper=(), program=None, with_seals=False):
+    def __init__(self, folder, pki, policy, flags=LOOPBACK_IS_PUBLIC, wrapper=(), program=None, with_seals=False,
+                 more_hosts=""):
         self.folder = pathlib.Path(folder)
         self.folder.mkdir(exist_ok=True)
         self.state, self.log = self.folder / "state", self.folder / "log"
         self.policy_file, self.audit_file = self.folder / "policy.json", self.state / "audit.jsonl"
-        (self.folder / "hosts").write_text(f"127.0.0.1 {' '.join(NAMES)}\n::1 v6.test\n")
+        (self.folder / "hosts").write_text(f"127.0.0.1 {' '.join(NAMES)}\n::1 v6.test\n{more_hosts}")
         self.command = [
             *wrapper, program or binary("egress-proxy"), "serve", "--state-dir", self.state, *flags,
             "--hosts-file", self.folder / "hosts", "--origin-ca", pki.ca_file,
@@ -102,6 +104,19 @@ class Proxy:
     def metric(self, name):
         text = urllib.request.urlopen(f"http://127.0.0.1:{ADMIN}/metrics").read().decode()
         return float(re.search(rf"^nimbus_egress_{re.escape(name)} (\S+)", text, re.M)[1])
+
+    def approvals(self, path="", body=None, token=None):
+        """Calls /v1/approvals, with a POST if there is a body. Gives the status, and the JSON if there is any."""
+        connection = http.client.HTTPConnection("127.0.0.1", ADMIN, timeout=30)
+        token = token or (self.state / "approvals.token").read_text().strip()
+        connection.request("POST" if body else "GET", f"/v1/approvals{path}", body and json.dumps(body),
+                           {"Authorization": f"Bearer {token}"})
+        response = connection.getresponse()
+        is_json = response.headers.get_content_type() == "application/json"
+        return response.status, json.loads(response.read()) if is_json else None
+
+    def questions(self, wait="0"):
+        return self.approvals(f"?wait={wait}")[1]["approvals"]
 
     def dial(self, address="127.0.0.1", port=PROXY):
         self.sockets.append(sock := socket.create_connection((address, port), timeout=30))

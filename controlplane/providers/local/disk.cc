@@ -41,7 +41,8 @@ constexpr uint32_t kWithoutFlushing = 2;
 Result<uint64_t> SizeOfDisk(const SandboxFolder& folder, const DiskPlan& plan) {
   TRY_ASSIGN(DiskSpace space, ReadDiskSpace(folder.path, plan.reserve));
   if (IsFull(space)) return Fail(Error::kExhausted, "the disk of the data folder is full");
-  if (plan.bytes != 0) return plan.bytes;
+  // The second half of its inodes comes on top of its size.
+  if (plan.bytes != 0) return plan.bytes + plan.bytes / kBlockBytes / 2 * kInodeBytes;
   // It must be able to grow when others make room. But where nothing can be withheld, its size is its only
   // limit.
   if (access(kExt4Settings, W_OK) == 0) space.free = space.total;
@@ -95,11 +96,12 @@ Result<std::unique_ptr<Disk>> Disk::Mount(const SandboxFolder& folder, const Dis
   TRY_ASSIGN(const uint64_t size, SizeOfDisk(folder, plan));
   TRY_ASSIGN(Fd file, OpenFile(path, O_RDWR | O_CREAT));
   if (ftruncate(file.get(), static_cast<off_t>(size)) != 0) return FailErrno("cannot make {}", path);
-  // No journal and no backups, since the disk never outlives a crash. Many inodes, for node_modules.
-  TRY(RunProgram(
-      {"mkfs.ext4", "-q", "-F", "-m0", "-b4096", "-i8192", "-O^has_journal,^resize_inode,sparse_super2",
-       "-Enodiscard,lazy_itable_init=1,packed_meta_blocks=1,num_backup_sb=0", path},
-      kToolTimeout));
+  // No journal and no backups, since the disk never outlives a crash. A sized one has an inode
+  // for each block, so that files run out of neither before the other.
+  TRY(RunProgram({"mkfs.ext4", "-q", "-F", "-m0", "-b4096", plan.bytes != 0 ? "-i4096" : "-i8192",
+                  "-O^has_journal,^resize_inode,sparse_super2",
+                  "-Enodiscard,lazy_itable_init=1,packed_meta_blocks=1,num_backup_sb=0", path},
+                 kToolTimeout));
   const uint64_t allocated = plan.allocated ? size : std::min(size, BookkeepingBytes(size));
   if (plan.bytes != 0 && fallocate(file.get(), 0, 0, static_cast<off_t>(allocated)) != 0 &&
       (plan.allocated || errno != EOPNOTSUPP))

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 
 #include <filesystem>
 
@@ -9,6 +10,7 @@
 #include "common/io/files.h"
 #include "controlplane/providers/images/shipped.h"
 #include "controlplane/providers/images/source.h"
+#include "controlplane/providers/local/layout.h"
 #include "controlplane/providers/process.h"
 #include "proto/reader/json_text.h"
 #include "proto/reader/units.h"
@@ -27,7 +29,22 @@ constexpr std::string_view kPlatform = "linux/amd64";
 Result<PinnedImage> Describe(const fs::path& folder) {
   TRY_ASSIGN(const std::string config, ReadFile(folder / "config.json", kMaxImageConfigBytes));
   TRY_ASSIGN(daemon::ImageDefaults defaults, ParseImageConfig(config));
-  return PinnedImage{"sha256:" + folder.filename().string(), folder / "rootfs", std::move(defaults)};
+  return PinnedImage{"sha256:" + folder.filename().string(), folder / "rootfs", std::move(defaults),
+                     ReadFile(folder / "warning", 1 << 16).value_or("")};
+}
+
+std::string WarnOfOwners(const fs::path& rootfs) {
+  std::error_code error;
+  for (fs::recursive_directory_iterator it(rootfs, error), end; !error && it != end; it.increment(error)) {
+    struct stat info {};
+    if (lstat(it->path().c_str(), &info) != 0 || std::max(info.st_uid, info.st_gid) < kIdsInSandbox) continue;
+    return fmt::format(
+        "the image has files such as {} whose owner is {}:{}. A sandbox on the local provider has only the "
+        "ids "
+        "below {}, so nobody there can change those files, and no process can run as that user",
+        Quoted(it->path().native().substr(rootfs.native().size())), info.st_uid, info.st_gid, kIdsInSandbox);
+  }
+  return "";
 }
 
 uint64_t SizeOfTree(const fs::path& folder) {
@@ -60,6 +77,7 @@ Result<> Unpack(const ImageSource& source, const fs::path& staging, const Progre
     return Fail(Error::kInvalid, "it is for {}, and this machine is {}", Quoted(platform), kPlatform);
   }
   TRY(WriteFile(staging / "config.json", config, 0600));
+  TRY(WriteFile(staging / "warning", WarnOfOwners(staging / "rootfs"), 0600));
   return RemoveTree(layout);
 }
 

@@ -1,6 +1,7 @@
 // What the local provider and a sandbox's keeper agree on.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -16,7 +17,27 @@ inline const std::string kRootfs = kMountPoint + "/rootfs";
 inline const std::string kWritable = kMountPoint + "/writable";
 inline const std::string kUserNamespace = kMountPoint + "/users";
 
-inline constexpr uint32_t kIdsPerSandbox = 65536;
+// A sandbox has one slot of ids on the host. Its usual ones lie above the ranges that useradd and systemd
+// hand out, and below 2^31, which some programs take for negative. Only beyond that is there room for its
+// rare ones.
+inline constexpr uint32_t kLowIds = 1 << 16;
+inline constexpr uint32_t kIdsInSandbox = 1 << 19;
+inline constexpr uint32_t kFirstSandboxId = 0x70000000;
+inline constexpr uint32_t kFirstProxyId = 0x7f000000;
+inline constexpr uint32_t kSlots = (kFirstProxyId - kFirstSandboxId) / kLowIds;
+
+struct IdRange {
+  uint32_t inside;
+  uint32_t on_host;
+  uint32_t count;
+};
+
+constexpr std::array<IdRange, 2> IdRanges(uint32_t first_id) {
+  constexpr uint32_t kHighIds = kIdsInSandbox - kLowIds;
+  const uint32_t slot = (first_id - kFirstSandboxId) / kLowIds;
+  return {{{0, first_id, kLowIds}, {kLowIds, 0x80000000 + slot * kHighIds, kHighIds}}};
+}
+
 inline constexpr std::string_view kSandboxAddress = "198.18.0.2";
 inline constexpr std::string_view kResolverAddress = "198.18.0.1";
 

@@ -1,6 +1,8 @@
 #include "controlplane/providers/local/network.h"
 
 #include <fcntl.h>
+#include <linux/rtnetlink.h>
+#include <linux/veth.h>
 #include <net/if.h>
 #include <net/route.h>
 #include <netinet/in.h>
@@ -16,6 +18,9 @@
 namespace nimbus::local {
 namespace {
 
+constexpr char kDevice[] = "eth0";
+constexpr char kFarEnd[] = "nowhere";
+
 sockaddr ToSockaddr(std::string_view address) {
   const sockaddr_in typed{.sin_family = AF_INET, .sin_addr = {htonl(IpAddress::Parse(address)->v4())}};
   sockaddr plain{};
@@ -23,15 +28,59 @@ sockaddr ToSockaddr(std::string_view address) {
   return plain;
 }
 
+template <typename T>
+std::string BytesOf(const T& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
+std::string Attribute(uint16_t type, std::string content) {
+  content.insert(0, BytesOf(rtattr{static_cast<uint16_t>(RTA_LENGTH(content.size())), type}));
+  content.resize(RTA_ALIGN(content.size()));
+  return content;
+}
+
+std::string NewLink(const std::string& name) {
+  return BytesOf(ifinfomsg{}) + Attribute(IFLA_IFNAME, name + '\0') +
+         Attribute(IFLA_NUM_TX_QUEUES, BytesOf(uint32_t{1})) +
+         Attribute(IFLA_NUM_RX_QUEUES, BytesOf(uint32_t{1}));
+}
+
+bool BringUp(const Fd& control, const std::string& device) {
+  // An IPv6 address would come a second later, and Chromium takes that for a change of network.
+  if (const Result<Fd> setting =
+          OpenFile(fmt::format("/proc/sys/net/ipv6/conf/{}/disable_ipv6", device), O_WRONLY))
+    std::ignore = WriteAll(setting->get(), "1");
+  ifreq request{};
+  device.copy(request.ifr_name, IFNAMSIZ - 1);
+  request.ifr_flags = IFF_UP;
+  return ioctl(control.get(), SIOCSIFFLAGS, &request) == 0;
+}
+
+// Programs take a machine with only loopback for one that is offline. Both ends of this cable are in the
+// sandbox, so it leads nowhere. False if the kernel has no veth.
+bool PlugInCable(const Fd& control) {
+  const std::string link =
+      NewLink(kDevice) +
+      Attribute(IFLA_LINKINFO, Attribute(IFLA_INFO_KIND, "veth") +
+                                   Attribute(IFLA_INFO_DATA, Attribute(VETH_INFO_PEER, NewLink(kFarEnd))));
+  const std::string message = BytesOf(nlmsghdr{.nlmsg_len = static_cast<uint32_t>(NLMSG_LENGTH(link.size())),
+                                               .nlmsg_type = RTM_NEWLINK,
+                                               .nlmsg_flags = NLM_F_REQUEST | NLM_F_CREATE | NLM_F_EXCL}) +
+                              link;
+  // The kernel has carried it out when the write returns.
+  const Fd kernel(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE));
+  return WriteAll(kernel.get(), message) && BringUp(control, kFarEnd) && BringUp(control, kDevice);
+}
+
 // Without an address and a default route, clients give up before any rule sees a packet.
-Result<> RouteToLoopback() {
+Result<> AddDefaultRoute() {
   const Fd control(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  std::string device = PlugInCable(control) ? kDevice : "lo:0";
   ifreq address{};
-  std::strcpy(address.ifr_name, "lo:0");
+  device.copy(address.ifr_name, IFNAMSIZ - 1);
   ifreq mask = address;
   address.ifr_addr = ToSockaddr(kSandboxAddress);
   mask.ifr_netmask = ToSockaddr("255.255.255.255");
-  std::string device = "lo:0";
   rtentry route{.rt_dst = ToSockaddr("0.0.0.0"),
                 .rt_genmask = ToSockaddr("0.0.0.0"),
                 .rt_flags = RTF_UP,
@@ -44,7 +93,7 @@ Result<> RouteToLoopback() {
 }
 
 Result<CaptureSockets> CaptureHere() {
-  TRY(RouteToLoopback());
+  TRY(AddDefaultRoute());
   TRY(LoadCaptureRules());
   return OpenCaptureSockets();
 }

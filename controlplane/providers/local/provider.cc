@@ -24,11 +24,6 @@ constexpr Duration kStartTimeout = std::chrono::seconds(60);
 constexpr Duration kDestroyTimeout = std::chrono::minutes(5);
 constexpr size_t kMaxFlagFileBytes = 16 << 20;
 
-// Above the ranges that useradd and systemd hand out, and below 2^31, which some programs take for negative.
-constexpr uint32_t kFirstSandboxId = 0x70000000;
-constexpr uint32_t kFirstProxyId = 0x7f000000;
-constexpr uint32_t kSlots = (kFirstProxyId - kFirstSandboxId) / kIdsPerSandbox;
-
 // No two sandboxes of a machine share a user id, and so none of the kernel's per-user limits.
 struct IdLease {
   Fd lock;
@@ -91,7 +86,14 @@ class LocalProvider final : public Provider {
   }
 
   Result<PinnedImage> PinImage(const ImageReference& image, const Progress& progress) override {
-    return FetchImage(images_, image, progress);
+    TRY_ASSIGN(PinnedImage pinned, FetchImage(images_, image, progress));
+    for (const std::string_view part : Split(pinned.defaults.user, ':')) {
+      if (ParseInteger<uint64_t>(part).value_or(0) < kIdsInSandbox) continue;
+      return Fail(Error::kInvalid,
+                  "its USER is {}, and a sandbox on {} has only the ids below {}; build it with a lower one",
+                  Quoted(pinned.defaults.user), name_, kIdsInSandbox);
+    }
+    return pinned;
   }
 
   Result<Placement> Create(const SandboxPlan& plan) override {
@@ -188,7 +190,7 @@ class LocalProvider final : public Provider {
     TRY_ASSIGN(const Fd control, OpenFile(folder.control(), O_RDWR));
     TRY_ASSIGN(const Fd log, OpenFile(folder.log(), O_WRONLY | O_CREAT | O_APPEND));
     TRY_ASSIGN(const IdLease ids, LeaseIds());
-    const uint32_t first_id = kFirstSandboxId + ids.slot * kIdsPerSandbox;
+    const uint32_t first_id = kFirstSandboxId + ids.slot * kLowIds;
     TRY(WriteFile(folder.path + "/config.json", RuntimeSpec(plan, first_id), 0600));
     TRY(WriteFile(folder.runtime(), runtime_, 0600));
 
@@ -224,7 +226,13 @@ class LocalProvider final : public Provider {
     };
     if (!network_.hosts_file.empty()) TRY(add_file("--hosts-file", network_.hosts_file));
     for (const std::string& path : network_.origin_cas) TRY(add_file("--origin-ca", path));
-    for (std::string& argument : network_.RangeArguments()) command.push_back(std::move(argument));
+    TRY_ASSIGN(const Secret upstream, network_.UpstreamUrl());
+    if (!upstream.Reveal().empty()) {
+      const std::string copy = folder.path + "/upstream-proxy";
+      TRY(WriteFile(copy, upstream.Reveal(), 0600));
+      command.push_back("--upstream-proxy=file:" + copy);
+    }
+    for (std::string& argument : network_.PlainArguments()) command.push_back(std::move(argument));
     return {};
   }
 

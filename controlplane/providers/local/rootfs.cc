@@ -20,9 +20,12 @@ Result<> Mount(const std::string& source, const std::string& target, const char*
 }
 
 Result<Fd> MapIds(pid_t pid, uint32_t first_id) {
+  std::string lines;
+  for (const IdRange& range : IdRanges(first_id))
+    lines += fmt::format("{} {} {}\n", range.inside, range.on_host, range.count);
   for (const char* map : {"uid_map", "gid_map"}) {
     TRY_ASSIGN(const Fd file, OpenFile(fmt::format("/proc/{}/{}", pid, map), O_WRONLY));
-    TRY(WriteAll(file.get(), fmt::format("0 {} {}", first_id, kIdsPerSandbox)));
+    TRY(WriteAll(file.get(), lines));
   }
   return OpenFile(fmt::format("/proc/{}/ns/user", pid), O_RDONLY);
 }
@@ -107,9 +110,10 @@ Result<std::unique_ptr<Disk>> MountRootfs(const SandboxFolder& folder, const Roo
   TRY(MakeDirectories(kWritable + "/work", 0700));
   TRY(MakeDirectories(kRootfs, 0755));
   // "volatile" turns fsync off. Straight on the host's disk it must be, or a workload's sync and the final
-  // unmount would each flush all of that.
-  const std::string layers = fmt::format("lowerdir={0},upperdir={1}/upper,workdir={1}/work{2}", lower,
-                                         kWritable, plan.disk.has_file_system() ? "" : ",volatile");
+  // unmount would each flush all of that. Without "redirect_dir", no folder of the image could be renamed.
+  const std::string layers =
+      fmt::format("lowerdir={0},upperdir={1}/upper,workdir={1}/work,redirect_dir=on{2}", lower, kWritable,
+                  plan.disk.has_file_system() ? "" : ",volatile");
   TRY(Mount("overlay", kRootfs, "overlay", MS_NOSUID | MS_NODEV, layers.c_str()));
   TRY(Mount(plan.runtime, kRootfs + "/.nimbus", nullptr, MS_BIND));
   TRY(Mount(plan.runtime, kRootfs + "/.nimbus", nullptr,

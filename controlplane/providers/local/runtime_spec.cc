@@ -63,8 +63,10 @@ std::string RuntimeSpec(const SandboxPlan& plan, uint32_t first_id) {
 
   Json& platform = spec["linux"];
   platform["namespaces"].push_back({{"type", "user"}, {"path", kUserNamespace}});
-  const Json mapping = {{"containerID", 0}, {"hostID", first_id}, {"size", kIdsPerSandbox}};
-  platform["uidMappings"] = platform["gidMappings"] = Json::array({mapping});
+  for (const IdRange& range : IdRanges(first_id))
+    platform["uidMappings"].push_back(
+        {{"containerID", range.inside}, {"hostID", range.on_host}, {"size", range.count}});
+  platform["gidMappings"] = platform["uidMappings"];
   platform["cgroupsPath"] = "nimbus-" + plan.id;  // Relative, so it lies within the keeper's own limits.
   platform["seccomp"] = SeccompProfile();
 

@@ -60,12 +60,13 @@ Result<CommandLine> ProxyCommand(CommandLine command) {
                                    "--run-as", std::to_string(kProxyUser), "--mark",
                                    std::to_string(kProxyMark), "--resolv-conf", kResolvConf});
   for (const auto& [variable, flag] :
-       {std::pair(kHostsVariable, "--hosts-file"), std::pair(kOriginCaVariable, "--origin-ca")}) {
+       {std::pair(kHostsVariable, "--hosts-file="), std::pair(kOriginCaVariable, "--origin-ca="),
+        std::pair(kUpstreamVariable, "--upstream-proxy=file:")}) {
     const char* value = getenv(variable);
     if (value == nullptr) continue;
     const std::string path = fmt::format("{}/{}", kStateMount, variable);
     TRY(WriteFile(path, DecodeBase64(value).value_or(""), 0644));
-    command.insert(command.end(), {flag, path});
+    command.push_back(flag + path);
   }
   return command;
 }

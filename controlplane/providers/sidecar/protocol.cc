@@ -26,7 +26,9 @@ Result<Setup> Setup::Make(const NetworkFlags& network, const std::string& owner)
     return Fail(Error::kInvalid, "--origin-ca: a sidecar takes {} bytes of certificates at most",
                 kMaxFlagFileBytes);
   if (!settings.origin_ca_pem.empty()) setup.env[kOriginCaVariable] = EncodeBase64(settings.origin_ca_pem);
-  for (std::string& argument : network.RangeArguments()) setup.flags.push_back(std::move(argument));
+  TRY_ASSIGN(const Secret upstream, network.UpstreamUrl());
+  if (settings.upstream) setup.env[kUpstreamVariable] = EncodeBase64(upstream.Reveal());
+  for (std::string& argument : network.PlainArguments()) setup.flags.push_back(std::move(argument));
   return setup;
 }
 

@@ -22,6 +22,7 @@ inline constexpr char kProxyState[] = "/state/proxy";
 // The files of the network flags travel in these variables, as base64.
 inline constexpr char kHostsVariable[] = "NIMBUS_HOSTS";
 inline constexpr char kOriginCaVariable[] = "NIMBUS_ORIGIN_CA";
+inline constexpr char kUpstreamVariable[] = "NIMBUS_UPSTREAM_PROXY";
 
 inline constexpr unsigned kProxyUser = 65532;
 inline constexpr uint64_t kMemoryBytes = 256 << 20;

@@ -36,6 +36,7 @@ std::string DescribeApproval(const Approval& approval, const SandboxName& sandbo
   add("sandbox", sandbox.name_space + "/" + sandbox.key);
   add("since",
       approval.since + (approval.waiting > 1 ? fmt::format(", and {} times", approval.waiting) : ""));
+  for (const std::string& header : approval.headers) add("header", header);
   add("updates", Join(approval.refs, ", "));
   add("deletes", Join(approval.deleted_refs, ", "));
   add("calls", Join(approval.tools, ", "));

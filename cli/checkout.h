@@ -21,16 +21,21 @@ class Checkout {
 
   Result<> Upload(const DaemonClient& daemon, const std::string& user) const;
 
-  // What /workspace has now against what it was given, for `git apply`.
-  Result<> WritePatch(const DaemonClient& daemon, const std::string& path) const;
+  // What /workspace has now against what it was given, for `git apply`. Gives a warning, or nothing.
+  Result<std::string> WritePatch(const DaemonClient& daemon, const std::string& path) const;
 
  private:
   // git with a repository of our own, in which no file of `folder` can name a program.
   Result<std::string> OwnGit(const std::string& folder, const CommandLine& arguments) const;
-  Result<> StartOwnRepository(const std::string& source) const;
-  Result<> CopyFiles(const std::string& from, const std::string& to) const;
+  Result<> StartOwnRepository(const std::string& source, bool in_repository);
+  Result<> CopyFiles(const std::string& from, const std::string& to, bool in_repository) const;
+  Result<> CopyHistory(const std::string& source) const;
+  std::string AddAll(const std::string& side, const char* how) const;
 
+  // Its folders "before" and "after" stand for the top of the repository, and `prefix_` below them for the
+  // folder.
   std::string scratch_;
+  std::string prefix_;
   std::string tree_before_;
 };
 

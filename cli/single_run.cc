@@ -94,8 +94,10 @@ Result<daemon::Exit> RunWorkload(const SingleRun& run, const PinnedImage& image,
     command.timeout = std::min(*ttl, command.timeout.value_or(*ttl));
   Result<daemon::Exit> exit = RunCommand(*link.daemon, std::move(command));
   DeferSignals();  // The command had them meanwhile.
-  if (exit && checkout != nullptr && !run.patch.empty())
-    TRY(Within("cannot write the patch", checkout->WritePatch(*link.daemon, run.patch)));
+  if (!exit || checkout == nullptr || run.patch.empty()) return exit;
+  TRY_ASSIGN(const std::string warning,
+             Within("cannot write the patch", checkout->WritePatch(*link.daemon, run.patch)));
+  if (!warning.empty()) run.warn("the patch lacks some files: " + warning);
   return exit;
 }
 

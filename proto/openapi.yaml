@@ -617,6 +617,7 @@ components:
         port: {type: integer}
         path: {type: string}
         query: {type: string}
+        headers: {type: array, items: {type: string}, description: The few that say what it does}
         bodyBytes: {type: integer}
         bodyStart: {type: string, description: "The first 4 KiB, with U+FFFD for what is not UTF-8"}
         bodySha256: {type: string}

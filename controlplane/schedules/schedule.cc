@@ -201,9 +201,17 @@ class Schedule {
     // The sandbox that this caller waited for was lost.
     const std::string& first_creator = first_seen->labels.at(kWho);
     if (creator == first_creator && creator != who) verdict_.met.insert("a waiter got a second sandbox");
-    const bool may_be_newcomers = world_.replica_faults > 0 || given.generation > kClaimAttempts;
+    const bool may_be_newcomers =
+        world_.replica_faults > 0 || given.generation > kClaimAttempts || HasServed(first_seen->id);
     world_.Require(creator == first_creator || (may_be_newcomers && (creator != who || who.empty())),
                    "a lost start was made again with another caller's values");
+  }
+
+  // Then its start was not lost, and its key was free for anybody once it had died.
+  bool HasServed(const std::string& id) const {
+    const JournalKey journal = EventJournal(id);
+    const uint64_t size = world_.observer->Position(journal).value().size;
+    return world_.observer->Read(journal, 0, size).value().bytes.find("ready after") != std::string::npos;
   }
 
   void Delete(Replica& replica, const std::string& key) {

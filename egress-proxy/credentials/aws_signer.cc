@@ -203,4 +203,12 @@ Result<Secret> SignForAws(http::RequestHead& head, bool presigned, const AwsKey&
   return signature;
 }
 
+Secret AsInS3Errors(std::string_view secret) {
+  constexpr size_t kMostSpelled = kMaxSecretBytes / 3;
+  std::vector<std::string> pairs;
+  for (const unsigned char byte : secret.substr(secret.size() - std::min(secret.size(), kMostSpelled)))
+    pairs.push_back(fmt::format("{:02x}", byte));
+  return Secret(Join(pairs, " "));
+}
+
 }  // namespace nimbus::egress

@@ -23,4 +23,8 @@ bool AwsSignatureNeedsBody(const http::RequestHead& head);
 Result<Secret> SignForAws(http::RequestHead& head, bool presigned, const AwsKey& key,
                           std::optional<std::string_view> body);
 
+// S3 answers a wrong signature with what it expected to be signed, also as hex digits in pairs. Of a long
+// `secret` this gives the end, without which the rest is of no use.
+Secret AsInS3Errors(std::string_view secret);
+
 }  // namespace nimbus::egress

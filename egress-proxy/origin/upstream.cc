@@ -18,7 +18,8 @@ http::RequestHead ForUpstream(http::RequestHead head, const HostName& host, uint
 
 Error UpstreamRefusal(int status) {
   if (status == 407)
-    return {"the upstream proxy does not take the password of --upstream-proxy", Error::kUnavailable};
+    return {"the upstream proxy wants a password, and --upstream-proxy has none that it takes",
+            Error::kUnavailable};
   return {fmt::format("the upstream proxy answered {}", status), Error::kUnavailable};
 }
 

@@ -11,13 +11,42 @@
 namespace nimbus::egress {
 namespace {
 
-// The lists follow from the body, but also from the headers that say how to read it.
+// These say what a request does, or how its body is to be read. Others can hold a workload's own secrets.
+constexpr std::string_view kShownHeaders[] = {"content-type", "content-encoding", "destination",
+                                              "soapaction",   "x-amz-acl",        "x-amz-copy-source",
+                                              "x-amz-target"};
+
 auto WhatIsAsked(const Approval& shown) {
   return std::tie(shown.method, shown.tls, shown.host, shown.port, shown.path, shown.query, shown.body_sha256,
-                  shown.refs, shown.deleted_refs, shown.tools);
+                  shown.headers, shown.refs, shown.deleted_refs, shown.tools);
 }
 
 }  // namespace
+
+Approval Describe(const RequestFacts& facts, Reason reason, bool tls, const http::RequestHead& head,
+                  std::string_view body) {
+  Approval shown{.id = EncodeHex(RandomBytes(8)),
+                 .method = std::string(facts.method),
+                 .tls = tls,
+                 .host = facts.host.text(),
+                 .port = facts.port,
+                 .path = std::string(facts.path),
+                 .query = std::string(head.query()),
+                 .body_bytes = body.size(),
+                 .body_start = std::string(body.substr(0, kShownBodyBytes)),
+                 .body_sha256 = EncodeHex(Sha256(body)),
+                 .since = FormatTime(WallNow()),
+                 .refs = {facts.refs.begin(), facts.refs.end()},
+                 .deleted_refs = {facts.deleted_refs.begin(), facts.deleted_refs.end()},
+                 .tools = {facts.tools.begin(), facts.tools.end()},
+                 .always = NarrowestEntry(facts, reason)};
+  for (const http::Field field : head.headers) {
+    const std::string name = ToLower(field.name);
+    if (std::ranges::count(kShownHeaders, name) > 0)
+      shown.headers.push_back(fmt::format("{}: {}", name, field.value));
+  }
+  return shown;
+}
 
 Approvals::Wait::Wait(Approvals& approvals, Question& question, Duration limit, Events events)
     : approvals_(approvals),
@@ -47,26 +76,9 @@ void Approvals::Wait::Settle(const Answer& answer) {
   events_.on_answer(answer);
 }
 
-Result<std::unique_ptr<Approvals::Wait>> Approvals::Ask(const RequestFacts& facts, Reason reason, bool tls,
-                                                        std::string_view query, std::string_view body,
-                                                        Duration limit, Wait::Events events) {
+Result<std::unique_ptr<Approvals::Wait>> Approvals::Ask(Approval shown, Duration limit, Wait::Events events) {
   if (waiting_ == kMaxWaitingRequests)
     return Fail(Error::kExhausted, "{} requests are waiting for approval already", waiting_);
-  Approval shown{.id = EncodeHex(RandomBytes(8)),
-                 .method = std::string(facts.method),
-                 .tls = tls,
-                 .host = facts.host.text(),
-                 .port = facts.port,
-                 .path = std::string(facts.path),
-                 .query = std::string(query),
-                 .body_bytes = body.size(),
-                 .body_start = std::string(body.substr(0, kShownBodyBytes)),
-                 .body_sha256 = EncodeHex(Sha256(body)),
-                 .since = FormatTime(WallNow()),
-                 .refs = {facts.refs.begin(), facts.refs.end()},
-                 .deleted_refs = {facts.deleted_refs.begin(), facts.deleted_refs.end()},
-                 .tools = {facts.tools.begin(), facts.tools.end()},
-                 .always = NarrowestEntry(facts, reason)};
   for (Question& question : questions_) {
     if (WhatIsAsked(question.shown) == WhatIsAsked(shown))
       return std::make_unique<Wait>(*this, question, limit, std::move(events));

@@ -11,6 +11,10 @@
 
 namespace nimbus::egress {
 
+// What is shown of a request that the policy refuses for `reason`.
+Approval Describe(const RequestFacts& facts, Reason reason, bool tls, const http::RequestHead& head,
+                  std::string_view body);
+
 class Approvals {
   struct Question;
 
@@ -47,11 +51,8 @@ class Approvals {
 
   explicit Approvals(Loop& loop) : loop_(loop) {}
 
-  // For a request that the policy refuses for `reason`. It joins the question of one that would be shown the
-  // same. Fails if too many wait.
-  Result<std::unique_ptr<Wait>> Ask(const RequestFacts& facts, Reason reason, bool tls,
-                                    std::string_view query, std::string_view body, Duration limit,
-                                    Wait::Events events);
+  // It joins the question of a request that is shown the same. Fails if too many wait.
+  Result<std::unique_ptr<Wait>> Ask(Approval shown, Duration limit, Wait::Events events);
 
   // Oldest first.
   std::vector<const Approval*> List() const;

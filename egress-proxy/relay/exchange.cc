@@ -32,7 +32,7 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
     if (head_.has_body && !ReadEnoughOfBody()) return Hold();
     const RequestFacts facts = Facts();
     const Decision decision = Judge(*context_.policy, facts, BudgetUsed());
-    const bool asks = MayAsk(*context_.policy, facts, decision.reason);
+    const bool asks = MayAsk(*context_.policy, facts, decision.reason) && !IsFlawedPush();
     if (!decision.permitted() && MayBeReadWithoutBody()) {
       state_ = State::kAwaitingEnd;
     } else if (!HasWholeBody() && body_.size() <= kMaxHeldBodyBytes &&
@@ -118,13 +118,20 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
   }
 
   Refusal RefusalFor(const RequestFacts& facts, const Decision& decision, std::string_view more = "") const {
+    const std::string& flaw = body_check_.flaw();
     std::string text = Explain(*context_.policy, facts, decision);
-    const bool announced =
-        body_check_.git_step() != GitStep::kNone || decision.reason == Reason::kToolNotPermitted;
-    if (announced && !body_check_.flaw().empty())
-      text += fmt::format(" Its body cannot pass: {}.", body_check_.flaw());
+    // No grant could mend it.
+    if (IsFlawedPush()) text = fmt::format("The push cannot pass: {}.", flaw);
+    if (!flaw.empty() && !IsFlawedPush() &&
+        (body_check_.git_step() != GitStep::kNone || decision.reason == Reason::kToolNotPermitted))
+      text += fmt::format(" Its body cannot pass: {}.", flaw);
     if (!more.empty()) text.append(" ").append(more);
     return {decision.reason, std::move(text)};
+  }
+
+  // It may touch more refs than have been read, so nobody can be shown what it does.
+  bool IsFlawedPush() const {
+    return body_check_.git_step() == GitStep::kReceivePack && !body_check_.flaw().empty();
   }
 
   void Ask(const RequestFacts& facts, const Decision& decision) {
@@ -134,7 +141,7 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
           fmt::format("Nobody was asked, as it has trailers or is over {} MiB.", kMaxHeldBodyBytes >> 20)));
     }
     auto wait = context_.approvals.Ask(
-        facts, decision.reason, destination_.tls, head_.query(), body_, context_.policy->ask->wait,
+        Describe(facts, decision.reason, destination_.tls, head_, body_), context_.policy->ask->wait,
         {std::bind_front(&Exchange::OnAnswer, this), [this] { return client_.half_closed(); }});
     if (!wait)
       return Refuse(RefusalFor(facts, decision, fmt::format("Nobody was asked: {}.", wait.error().message)));
@@ -247,10 +254,12 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
     const auto body = HasWholeBody() ? std::optional<std::string_view>(body_) : std::nullopt;
     TRY_ASSIGN(Secret signature, SignForAws(head_, swaps_.aws_presigned, key, body));
     swaps_.derived.push_back(std::move(signature));
+    if (!key.session_token.empty()) swaps_.derived.push_back(AsInS3Errors(key.session_token));
     return {};
   }
 
   void Refuse(Refusal refusal) {
+    // git prints the body of no other status. A fetch's refusal stays the 403 that programs know.
     const bool to_git = body_check_.push() != nullptr && StatusOf(refusal) == 403;
     if (to_git) refusal.status = 200;
     refusal_ = Record(std::move(refusal));
@@ -364,6 +373,8 @@ class Exchange final : public http::Receiver, Flow, OriginPool::Waiter {
     const std::optional<UpstreamProxy>& upstream = context_.dialer.upstream();
     forwarded_by_ = connection.forwards && upstream ? &*upstream : nullptr;
     if (forwarded_by_ != nullptr) {
+      if (!forwarded_by_->basic_token.Reveal().empty())
+        LimitEncodings(head_.headers);  // An error page is masked.
       call_ = connection.http->Start(ForUpstream(head_, destination_.host, destination_.port, *forwarded_by_),
                                      origin_side_);
     } else {

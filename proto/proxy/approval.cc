@@ -21,6 +21,7 @@ Json ToJson(const Approval& approval) {
   json["port"] = approval.port;
   json["path"] = approval.path;
   json["query"] = approval.query;
+  json["headers"] = approval.headers;
   json["bodyBytes"] = approval.body_bytes;
   json["bodyStart"] = approval.body_start;
   json["bodySha256"] = approval.body_sha256;
@@ -46,6 +47,7 @@ Approval ReadApproval(const Node& object) {
                     .port = static_cast<uint16_t>(object["port"].Integer(0, UINT16_MAX)),
                     .path = object["path"].String(),
                     .query = object["query"].String(),
+                    .headers = object["headers"].Strings(SIZE_MAX),
                     .body_bytes = static_cast<uint64_t>(object["bodyBytes"].Integer(0, INT64_MAX)),
                     .body_sha256 = object["bodySha256"].String(),
                     .since = object["since"].String(),

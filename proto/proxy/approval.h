@@ -20,6 +20,7 @@ struct Approval {
   uint16_t port = 0;
   std::string path;
   std::string query;
+  std::vector<std::string> headers;  // The few that say what it does, each as "name: value".
   uint64_t body_bytes = 0;
   std::string body_start;
   std::string body_sha256;

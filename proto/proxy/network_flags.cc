@@ -53,6 +53,7 @@ Result<HostSet> ReadBypassed(const std::vector<std::string>& lists) {
   const std::string all = Join(lists, ",");
   for (const std::string_view entry : Split(all, ',')) {
     const std::string_view text = Trim(entry);
+    if (text.empty()) continue;
     const bool domain = text.starts_with('.');
     TRY_ASSIGN(HostPattern pattern, HostPattern::Parse(text.substr(domain ? 1 : 0)));
     hosts.Add(pattern);

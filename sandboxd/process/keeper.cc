@@ -88,6 +88,7 @@ Result<> Enter(const Program& program, bool terminal) {
 
 // The kernel says "no such file" also of a program that is there, when what should run it is not.
 std::string WhyNotFound(const std::string& name) {
+  if (name == "sudo") return "No such file or directory; the namespace needs `sudo: true`";
   const Result<Fd> file = OpenFile(name, O_RDONLY | O_NONBLOCK);
   if (!file || name.find('/') == std::string::npos) {
     return name.find(' ') == std::string::npos

@@ -34,6 +34,7 @@ def test_nothing_else_gains_a_right(box, server, name):
     assert box.exec("sudo install -m 4755 /usr/bin/id /tmp/id; /tmp/id -u").stdout == "1000\n"
     without = server.create({"name": name + "-without"})
     assert without.exec("sudo id", check=False).returncode == 127
+    assert "sudo: true" in without.exec(["sudo", "id"], check=False).stderr
     asked = without.exec("ln -s /.nimbus/sandboxd sudo; ./sudo id", check=False)
     assert (asked.returncode, asked.stdout) == (1, "") and "sudo: true" in asked.stderr
 
@@ -44,7 +45,7 @@ def test_signals_reach_the_command_and_a_killed_caller_takes_it_along(box):
     assert box.exec(script).stdout.split() == ["caught", "3"]
     box.exec("sudo sh -c 'setsid sleep 1001 >/dev/null 2>&1 &'")
     assert box.exec("sudo sleep 1002", "--timeout", "1s", check=False).returncode != 0
-    wait_for(lambda: box.exec("pgrep -a sleep").stdout.split()[1:] == ["sleep", "1001"])
+    wait_for(lambda: box.exec("pgrep -af ^sleep.100").stdout.split()[1:] == ["sleep", "1001"])
 
 
 def test_a_root_shell_has_a_terminal_with_job_control(box, server):

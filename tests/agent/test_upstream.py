@@ -35,7 +35,8 @@ def squid(cleanup, origin, speaks_first):
 
 def test_https_plain_http_and_tunnels_go_through_it(start_proxy, squid, origin, plain, speaks_first):
     proxy = start_proxy({"allowedHosts": ["rw.test", f"rw.test:{speaks_first.port}"]},
-                        flags=[*LOOPBACK_IS_PUBLIC, "--upstream-proxy", squid.url, "--no-proxy", "x.test,other.test"])
+                        flags=[*LOOPBACK_IS_PUBLIC, "--upstream-proxy", squid.url,
+                               "--no-proxy", "x.test,other.test,"])
     bearer = [("authorization", f"Bearer {proxy.seal('real-value')}")]
     assert proxy.https("rw.test", origin.port).post("/write", headers=bearer).status == 200
     assert proxy.https("ro.test", origin.port).post("/write").verdict == (403, "write_to_untrusted_host")
@@ -67,7 +68,7 @@ def test_its_refusals_are_explained_and_never_give_the_password_away(start_proxy
 def test_a_wrong_password_is_named_as_the_cause(start_proxy, squid, origin, plain):
     proxy = start_proxy({}, flags=[*LOOPBACK_IS_PUBLIC, "--upstream-proxy", squid.url.replace("w0rd", "wrong")])
     for response in [proxy.https("ro.test", origin.port).get(), proxy.plain("ro.test").get("http://ro.test/")]:
-        assert response.status == 502 and b"does not take the password" in response.body
+        assert response.status == 502 and b"wants a password" in response.body
     assert origin.connections == 0
 
 

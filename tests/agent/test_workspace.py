@@ -75,3 +75,28 @@ def test_bad_paths_are_refused_before_the_command_runs(host, checkout, tmp_path)
                            (["--workspace", checkout, "--patch", "/none/p"], "/none/p")]:
         result = host.run({}, "echo ran", *flags, check=False)
         assert (result.returncode, result.stdout) == (125, "") and message in result.stderr
+
+
+def test_the_patch_of_a_subfolder_applies_there_and_leaves_out_what_git_cannot_take(host, checkout, tmp_path):
+    write_tree(checkout, {"web/ui/page": "1\n"})
+    result = host.run({}, "ls -A; echo 2 >>page; mkdir build git~1; touch build/ignored git~1/odd",
+                      "--workspace", checkout / "web/ui", "--patch", tmp_path / "out.patch")
+    assert result.stdout == "page\n" and "the patch lacks some files" in result.stderr and "git~1" in result.stderr
+    git("apply", tmp_path / "out.patch", cwd=checkout / "web/ui", check=True)
+    assert [(path.name, path.read_text()) for path in (checkout / "web/ui").iterdir()] == [("page", "1\n2\n")]
+
+
+def test_a_hooks_variables_do_not_turn_git_on_the_callers_repository(host, checkout):
+    before = state_of(checkout)
+    hook = {"GIT_DIR": str(checkout / ".git"), "GIT_INDEX_FILE": str(checkout / ".git/index")}
+    assert host.run({}, "git log --format=%s", "--workspace", checkout, env=hook).stdout == "first\n"
+    assert state_of(checkout) == before
+
+
+def test_under_sudo_the_callers_own_ignore_rules_hold(host, checkout, tmp_path):
+    write_tree(tmp_path, {"home/.config/git/ignore": "untracked*\n"})
+    (tmp_path / "passwd").write_text(f"root:x:0:0::/root:/bin/sh\ncaller:x:4321:4321::{tmp_path}/home:/bin/sh\n")
+    script = f'mount --bind {tmp_path}/passwd /etc/passwd && SUDO_UID=4321 XDG_CONFIG_HOME= exec "$@"'
+    listing = subprocess.check_output(["unshare", "--mount", "sh", "-c", script, "-", NIMBUS,
+                                       *host.run_arguments({}, "ls", "--workspace", checkout)], text=True)
+    assert listing.split() == ["dos", "gone", "kept"]

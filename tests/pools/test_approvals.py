@@ -24,9 +24,9 @@ def test_any_replica_shows_and_decides_and_both_logs_name_who_did(cluster, untru
     with subprocess.Popen([NIMBUS, "approvals", sandbox.name, "-f"], env=second.env, stdout=subprocess.PIPE,
                           text=True) as follower:
         question, sent = ask("$(printf 'a\\033[2J')", "/once")
-        shown = [follower.stdout.readline() for _ in range(5)]
+        shown = [follower.stdout.readline() for _ in range(6)]
         follower.kill()
-    assert shown[0] == f"{question}  POST {untrusted.url}/once\n" and shown[4].split() == ["begins", "a\\x1b[2J"]
+    assert shown[0] == f"{question}  POST {untrusted.url}/once\n" and shown[5].split() == ["begins", "a\\x1b[2J"]
     assert second.cli("approve", question, env={"NIMBUS_API_KEY": auditor}, check=False).returncode == 1
     second.cli("approve", question, env=reviewer)
     assert sent.result().stdout == "200"

@@ -35,7 +35,7 @@ def test_each_role_may_call_just_its_routes(cluster):
 
     assert set(answered("auditor")) == {
         (method, path) for method, path in routes
-        if method == "GET" and path.startswith("/v1/") and not re.search("workspace|previews", path)}
+        if method == "GET" and path.startswith("/v1/") and not re.search("workspace|previews|approvals", path)}
     assert {route: answer.json for route, answer in answered("namespace:other").items()} == {
         ("GET", "/v1/namespaces"): {"namespaces": []}, ("GET", "/v1/changes"): {"changes": []}}
     assert sandbox.get().json == sandbox.created

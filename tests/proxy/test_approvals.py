@@ -99,3 +99,21 @@ def test_an_approval_lifts_no_other_check(start_proxy, origin):
         decide(proxy, proxy.questions("20s")[0], "once")
         assert client.response().verdict == (403, reason)
     assert origin.connections == 0
+
+
+def test_a_header_that_names_the_operation_is_shown_and_makes_another_question(proxy, origin):
+    for operation in ["GetItem", "DeleteItem"]:
+        begin(proxy, origin, headers=[("X-Amz-Target", operation), ("x-api-key", "not-shown")])
+    wait_for(lambda: sorted(each["headers"] for each in proxy.questions()) == [
+        ["x-amz-target: DeleteItem"], ["x-amz-target: GetItem"]])
+
+
+def test_nobody_is_asked_about_a_push_that_may_move_more_refs_than_were_read(proxy, origin):
+    def push(old_id):
+        commands = [b"a" * 40 + b" " + b"b" * 40 + b" refs/heads/ok", old_id + b" " + b"b" * 40 + b" refs/heads/main"]
+        return begin(proxy, origin, b"".join(b"%04x%s" % (len(each) + 4, each) for each in commands) + b"0000",
+                     "/app/git-receive-pack", headers=[("content-type", "application/x-git-receive-pack-request")])
+
+    assert b"The push cannot pass" in push(b"A" * 40).response().body and proxy.questions() == []
+    push(b"a" * 40)
+    assert proxy.questions("20s")[0]["refs"] == ["refs/heads/ok", "refs/heads/main"] and origin.connections == 0

@@ -26,7 +26,8 @@ def echo(any_origin):
     @any_origin.route("/echo")
     async def reflect(request):
         await request.read()
-        await request.reply(200, f"{request.target} {request.headers}".encode(), [("location", request.target)])
+        seen = f"{request.target} {request.headers}".encode()
+        await request.reply(200, seen + seen.hex(" ").encode(), [("location", request.target)])
     return any_origin
 
 
@@ -53,6 +54,7 @@ def test_nothing_of_the_key_comes_back_or_goes_elsewhere(proxy, echo):
 
     body = proxy.https("rw.test", echo.port).get("/echo", headers).body.decode()
     assert "Signature=" + "*" * 64 in body and KEY_ID not in body and TOKEN not in body
+    assert TOKEN.encode().hex(" ") not in body and b"/echo".hex(" ") in body
     proxy.https("rw.test", echo.port).get(f"/{seal}", [("authorization", f"Bearer {seal}")])
     assert not any(SECRET_KEY in f"{each.target} {each.headers}" for each in echo.requests)
 

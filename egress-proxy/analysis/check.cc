@@ -89,6 +89,7 @@ Result<CheckResult> CheckRequest(const Policy& policy, std::string_view method, 
   std::ranges::transform(head.method, head.method.begin(), [](unsigned char c) { return std::toupper(c); });
   if (head.target.ends_with("/git-upload-pack")) {
     head.headers.Add("Content-Type", "application/x-git-upload-pack-request");
+    head.has_body |= head.method == "POST";
   }
   const bool tls = scheme == "https" || scheme == "wss";
   RequestFacts facts = FactsOf(host, parts->port.value_or(tls ? 443 : 80), head);

@@ -47,7 +47,7 @@ GitStep GitStepOf(const http::RequestHead& head) {
   }
   if (path.size() != head.target.size()) return GitStep::kNone;
   const auto posts = [&](std::string_view type) {
-    return head.method == "POST" && head.headers.Get("content-type") == type;
+    return head.method == "POST" && head.has_body && head.headers.Get("content-type") == type;
   };
   if (path.ends_with(kUploadPackEnding))
     return posts("application/x-git-upload-pack-request") ? GitStep::kUploadPack : GitStep::kNone;

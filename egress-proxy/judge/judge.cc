@@ -47,7 +47,7 @@ std::optional<size_t> FindTrust(const HostSet& allowed, const RequestFacts& requ
 }
 
 bool PermitsTools(const Rule& rule, const RequestFacts& request) {
-  if (!rule.mcp_tools || !request.has_body) return true;
+  if (!rule.mcp_tools || (!request.has_body && request.method != "POST")) return true;
   const auto is_listed = [&](const std::string& tool) {
     return std::ranges::count(*rule.mcp_tools, tool) > 0;
   };

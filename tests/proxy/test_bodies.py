@@ -110,6 +110,7 @@ def test_mcp_that_a_server_could_read_otherwise_sends_nothing(start_proxy, origi
             (JSON, good.replace(b'"name"', b'"name": "erase", "n\\u0061me"')), (JSON, good + b"\0" + good),
             (JSON, good + good), (JSON, good + b" " * (9 << 20)), (JSON, good.decode().encode("utf-16")),
             ([("content-type", "application/json; charset=utf-7")], good), (JSON * 2, good), ([], good),
+            (JSON, b""),
             (JSON + [("content-encoding", "gzip")], good), (JSON + [("mcp-name", "erase")], good),
             ([("content-type", "application/x-www-form-urlencoded")], good)]:
         response = proxy.https("ro.test", origin.port, protocol).post("/mcp", body, headers)

@@ -23,9 +23,9 @@ Result<Policy> PolicyOf(const WantedPolicy& wanted, const Revision& revision) {
 }
 
 // Repeats a change that reads and then writes, for as long as others come in between.
-Result<> RepeatOnConflict(const std::function<Result<Result<>>()>& read_then_write) {
+Result<> ReadThenWrite(const std::function<Result<Result<>>()>& attempt_once) {
   for (int attempt = 1;; ++attempt) {
-    TRY_ASSIGN(Result<> written, read_then_write());
+    TRY_ASSIGN(Result<> written, attempt_once());
     if (written || written.error().kind != Error::kConflict || attempt == kMostEditAttempts) return written;
   }
 }
@@ -54,7 +54,7 @@ Result<> Enforcer::CheckLevel(const SandboxRecord& record, const Policy& policy)
 
 Result<> Enforcer::StorePolicy(const SandboxRecord& record, const PolicyEdit& edit, const Actor& by) {
   TRY_ASSIGN(const Namespaces::Shared revision, namespaces_.Get(record.revision_id));
-  return RepeatOnConflict([&]() -> Result<Result<>> {
+  return ReadThenWrite([&]() -> Result<Result<>> {
     TRY_ASSIGN(const WantedPolicy wanted, store_.GetWantedPolicy(record.id));
     TRY_ASSIGN(const Policy policy, PolicyOf(wanted, *revision).and_then(edit));
     TRY(CheckLevel(record, policy));
@@ -104,7 +104,7 @@ Result<> Enforcer::SetOwnSecret(const SandboxRecord& record, const std::string& 
   const Change change{
       by,       value ? "sandbox.secret.set" : "sandbox.secret.delete", record.name_space, record.key, name,
       record.id};
-  TRY(RepeatOnConflict([&]() -> Result<Result<>> {
+  TRY(ReadThenWrite([&]() -> Result<Result<>> {
     TRY_ASSIGN(const WantedPolicy wanted, store_.GetWantedPolicy(record.id));
     TRY_ASSIGN(api::Claim claim, DecryptClaim(record.name_space, wanted));
     if (value) {

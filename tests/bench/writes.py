@@ -4,6 +4,7 @@
 Usage: tests/isolated tests/bench/writes.py
 """
 import concurrent.futures
+import datetime
 import os
 import pathlib
 import statistics
@@ -80,12 +81,12 @@ def question(folder, pki, stack):
     sandbox = server.create({"name": "app", "egress": {"ask": {}}})
     threads, delays = stack.enter_context(concurrent.futures.ThreadPoolExecutor(1)), []
     for _ in range(30):
-        sent = threads.submit(sandbox.exec, "curl -s -d $(date +%s.%N) https://ro.test")
+        sent = threads.submit(sandbox.exec, "curl -s -d data https://ro.test")
         [asked] = sandbox.get("/approvals?wait=30s").json["approvals"]
-        delays.append(1000 * (time.time() - float(asked["bodyStart"])))
+        delays.append(1000 * (time.time() - datetime.datetime.fromisoformat(asked["since"]).timestamp()))
         server.api("POST", f"{sandbox.path}/approvals/{asked['id']}", {"decision": "deny"}, expect=204)
         sent.result()
-    print(f"a question is seen {statistics.median(delays):.0f} ms after curl starts, and at worst {max(delays):.0f}")
+    print(f"a question is seen {statistics.median(delays):.1f} ms after it is held, and at worst {max(delays):.1f}")
 
 
 for part in [push, upload, question]:

@@ -23,8 +23,9 @@ Result<http::Response> RunTransfer(const http::Client& client, const http::Reque
   if (status < 300) return response;
   const Result<std::string> message =
       ReadJsonText(response->body, [](const Node& root) { return root["message"].String(); });
-  if (!message || message->empty()) return Fail(Error::kInternal, "{} answered {}", server, status);
-  return Fail(status == 404 ? Error::kNotFound : Error::kInternal, "{}", *message);
+  const Error::Kind kind = status == 404 ? Error::kNotFound : Error::kInternal;
+  if (!message || message->empty()) return Fail(kind, "{} answered {}", server, status);
+  return Fail(kind, "{}", *message);
 }
 
 }  // namespace nimbus

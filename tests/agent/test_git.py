@@ -1,4 +1,5 @@
 """git-push, repos and LFS, between the real git and a real Gitea."""
+import gzip
 import os
 import subprocess
 
@@ -12,12 +13,12 @@ class Clone:
     def __init__(self, proxy, gitea, name, folder):
         self.proxy, self.gitea, self.name, self.folder = proxy, gitea, name, folder
         self.url = gitea.create(name, {"first": "1"})
-        seal = proxy.list_seal("TOKEN", gitea.token, host=gitea.HOST)
+        self.seal = proxy.list_seal("TOKEN", gitea.token, host=gitea.HOST)
         self.environment = {
             "https_proxy": f"http://127.0.0.1:{PROXY}", "GIT_SSL_CAINFO": str(proxy.state / "ca.pem"),
             "HOME": str(folder.parent), "GIT_TERMINAL_PROMPT": "0", "GIT_CONFIG_COUNT": "1",
             "GIT_CONFIG_KEY_0": "credential.helper",
-            "GIT_CONFIG_VALUE_0": f"!echo username=x-access-token; echo password={seal}; :"}
+            "GIT_CONFIG_VALUE_0": f"!echo username=x-access-token; echo password={self.seal}; :"}
         git("clone", "--depth=1", self.url, folder, environment=self.environment, check=True)
 
     def git(self, *arguments, check=True):
@@ -141,3 +142,17 @@ def test_lfs_uploads_belong_to_the_push_and_downloads_to_the_fetch(clone, gitea,
     clone.git("lfs", "pull")
     assert (clone.folder / "model.bin").read_bytes() == content
     assert gitea.token not in clone.proxy.audit_file.read_text()
+
+
+def test_a_compressed_push_is_judged_by_what_it_holds(clone, gitea, name):
+    """git itself compresses only fetches."""
+    commit = clone.commit()
+    pack = subprocess.check_output(["git", "pack-objects", "--revs", "--stdout"], input=b"HEAD\n^HEAD~\n",
+                                   cwd=clone.folder)
+    headers = [("content-type", "application/x-git-receive-pack-request"), ("content-encoding", "gzip"),
+               ("authorization", f"Bearer {clone.seal}")]
+    for ref, reason in [("refs/heads/other", "ref_not_permitted"), ("refs/heads/agent/a", None)]:
+        command = f"{'0' * 40} {commit} {ref}\0 report-status".encode()
+        body = gzip.compress(b"%04x%s0000%s" % (len(command) + 4, command, pack))
+        response = clone.proxy.https(gitea.HOST, 443).post(f"/acme/{name}.git/git-receive-pack", body, headers)
+        assert response.reason == reason and clone.refs().get(ref) == (None if reason else commit)

@@ -201,11 +201,16 @@ def test_a_key_that_a_running_proxy_lacks_is_refused_before_it_is_stored(server,
     upgrade(server)
     newer, stored = server.create("app", "newer"), box.get("/policy").json
     for keys in [{"leakBudget": 9}, {"readHosts": ["ro.test"]}, {"links": ["https://ro.test/"]},
-                 {"requireCredential": ["rw.test"]},
+                 {"requireCredential": ["rw.test"]}, {"ask": {}},
+                 {"grants": [{"type": "git-fetch", "hosts": ["ro.test"], "repos": ["a/b"]}]},
+                 {"rules": [{"hosts": ["ro.test"], "mcp": {"tools": []}}]},
                  {"rules": [{"hosts": ["ro.test"], "methods": ["POST"], "routes": ["/*"]}]}]:
         refused = server.api("PUT", box.path + "/policy", {"egress": keys}, expect=409)
         assert "earlier release" in refused.json["message"]
         server.api("PUT", newer.path + "/policy", {"egress": keys}, expect=200)
-    assert box.get("/policy").json == stored
+    assert box.get("/policy").json == stored and server.cli("approvals").stderr == ""
+    server.api("PUT", box.path + "/secrets/OWN", {"value": "next-secret"}, expect=204)
+    box.exec(f"curl -sSf --oauth2-bearer $OWN {trusted.url}")
+    assert trusted.requests.pop().headers["authorization"] == "Bearer next-secret"
     server.api("DELETE", "/v1/namespaces/app/secrets/TOKEN", expect=204)
     assert send(box, trusted) == ("403", [])

@@ -58,7 +58,7 @@ function(nimbus_configure name)
   # std::optional members as uninitialised once sanitizers are on.
   target_compile_options(${name} PRIVATE -Wall -Wextra -Werror -Wno-missing-field-initializers
                          $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-maybe-uninitialized>)
-  # The sanitized builds compile each target as one file, which takes a third of the time.
+  # Each target is compiled as one file, which takes a third of the time.
   if(CMAKE_UNITY_BUILD)
     target_compile_options(${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
   endif()

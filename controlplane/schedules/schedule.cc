@@ -207,8 +207,11 @@ class Schedule {
                    "a lost start was made again with another caller's values");
   }
 
-  // Then its start was not lost, and its key was free for anybody once it had died.
+  // Whether it or a successor has. Then the start came to an end, and the key was free for anybody once that
+  // sandbox had died.
   bool HasServed(const std::string& id) const {
+    const std::string successor = world_.observer->GetSandbox(id).value().successor;
+    if (!successor.empty()) return HasServed(successor);
     const JournalKey journal = EventJournal(id);
     const uint64_t size = world_.observer->Position(journal).value().size;
     return world_.observer->Read(journal, 0, size).value().bytes.find("ready after") != std::string::npos;

@@ -46,6 +46,31 @@ std::string_view PartOf(std::string_view authorization, std::string_view wanted)
   return "";
 }
 
+using Parameters = std::vector<std::pair<std::string, std::string>>;
+
+Parameters EncodedParameters(std::string query) {
+  std::ranges::replace(query, '+', ' ');
+  Parameters parameters;
+  for (const std::string_view parameter : Split(query, '&')) {
+    const auto [name, value] = Cut(parameter, '=');
+    if (!parameter.empty())
+      parameters.emplace_back(PercentEncode(PercentDecode(name)), PercentEncode(PercentDecode(value)));
+  }
+  return parameters;
+}
+
+// The other terms are written anew, but the date goes out as it came.
+bool RepeatsDate(const http::RequestHead& head, bool presigned) {
+  int dates = 0;
+  if (presigned) {
+    for (const auto& [name, value] : EncodedParameters(std::string(head.query())))
+      dates += name == "X-Amz-Date" ? 1 : 0;
+  } else {
+    for (const http::Field field : head.headers) dates += ToLower(field.name) == "x-amz-date" ? 1 : 0;
+  }
+  return dates > 1;
+}
+
 Result<Terms> ReadTerms(const http::RequestHead& head, bool presigned) {
   const auto parameter = [&](std::string_view name) {
     return http::QueryParameter(head.query(), name).value_or("");
@@ -61,6 +86,7 @@ Result<Terms> ReadTerms(const http::RequestHead& head, bool presigned) {
   if (scope.size() != 4 || scope[3] != "aws4_request" || !std::ranges::all_of(scope, http::IsToken))
     return Fail(Error::kInvalid, "its credential has no scope of the form DATE/REGION/SERVICE/aws4_request");
   if (!http::IsToken(terms.time)) return Fail(Error::kInvalid, "it has no X-Amz-Date");
+  if (RepeatsDate(head, presigned)) return Fail(Error::kInvalid, "it has more than one X-Amz-Date");
   return terms;
 }
 
@@ -78,19 +104,6 @@ std::string CanonicalPath(std::string_view path, bool for_s3) {
   }
   const bool keeps_last_slash = !for_s3 && !segments.empty() && path.ends_with('/');
   return fmt::format("/{}{}", Join(segments, "/"), keeps_last_slash ? "/" : "");
-}
-
-using Parameters = std::vector<std::pair<std::string, std::string>>;
-
-Parameters EncodedParameters(std::string query) {
-  std::ranges::replace(query, '+', ' ');
-  Parameters parameters;
-  for (const std::string_view parameter : Split(query, '&')) {
-    const auto [name, value] = Cut(parameter, '=');
-    if (!parameter.empty())
-      parameters.emplace_back(PercentEncode(PercentDecode(name)), PercentEncode(PercentDecode(value)));
-  }
-  return parameters;
 }
 
 std::string CanonicalQuery(Parameters parameters) {

@@ -58,5 +58,22 @@ TEST(AwsSigner, MakesTheSignatureOfS3sPresignedExample) {
             "aeeed9bbccd4d02ee5c0109b86d86835f995330da4c265957d157751f604d404");
 }
 
+TEST(AwsSigner, RefusesTwoDatesSinceTheServiceMayTakeEither) {
+  http::RequestHead head{
+      "GET",
+      "/?X-Amz-Credential=nbs1_x%2F1%2Fr%2Fs3%2Faws4_request&X-Amz-Date=2",
+      "aws.test",
+      {{"Authorization", "AWS4-HMAC-SHA256 Credential=nbs1_x/1/r/s3/aws4_request"}, {"X-Amz-Date", "2"}}};
+  const auto sign = [&head](bool presigned) {
+    http::RequestHead copy = head;
+    const Result<Secret> signature = SignForAws(copy, presigned, {"id", "secret"}, "");
+    return signature ? "signed" : signature.error().message;
+  };
+  for (const bool presigned : {false, true}) EXPECT_EQ(sign(presigned), "signed");
+  head.target += "&X-Amz-D%61te=1";
+  head.headers.Add("x-amz-date", "1");
+  for (const bool presigned : {false, true}) EXPECT_EQ(sign(presigned), "it has more than one X-Amz-Date");
+}
+
 }  // namespace
 }  // namespace nimbus::egress

@@ -31,16 +31,19 @@ void Throttle::WakeFor(int fd) {
   epoll_ctl(wakers_.get(), EPOLL_CTL_ADD, fd, &event);
 }
 
+Duration Throttle::PauseForCpu(Duration now) {
+  if (now < next_look_) return {};
+  const double cpu_seconds = static_cast<double>(std::clock()) / CLOCKS_PER_SEC;
+  const Duration pause = cpu_.Settle(cpu_seconds, now);
+  if (pause == Duration()) next_look_ = now + kLookInterval;
+  return pause;
+}
+
 void Throttle::AfterTurn() {
   const Duration now = loop_.now();
-  if (now < next_look_) return;
-  const double cpu_seconds = static_cast<double>(std::clock()) / CLOCKS_PER_SEC;
-  const Duration pause =
-      std::max(cpu_.Settle(cpu_seconds, now), refusals_.Settle(static_cast<double>(audit_.refusals()), now));
-  if (pause == Duration()) {
-    next_look_ = now + kLookInterval;
-    return;
-  }
+  const Duration for_refusals = refusals_.Settle(static_cast<double>(audit_.refusals()), now);
+  const Duration pause = std::max(PauseForCpu(now), for_refusals);
+  if (pause == Duration()) return;
   if (loop_.stopping() || (busy_ && busy_())) return;
   // A signal ends the pause too.
   epoll_event event{};

@@ -20,6 +20,7 @@ class Throttle {
   void Unless(std::function<bool()> busy) { busy_ = std::move(busy); }
 
  private:
+  Duration PauseForCpu(Duration now);
   void AfterTurn();
 
   Loop& loop_;

@@ -46,7 +46,7 @@ def test_r3_a_flood_of_refusals_is_slowed_and_the_admin_listener_and_other_reque
     with flooding(proxy, REFUSED, b" 403 ") as times:
         wait_for(lambda: len(times) >= 56, 120)
         # A burst of 5,000, and then 200 a second. A slow machine only makes this more true.
-        assert times[55] - began > 2
+        assert times[52] - began > 0.9 and times[55] - began > 2.4
         assert proxy.metric("audit_available") == 1
     assert proxy.https("rw.test", origin.port).post().status == 200
     assert [request.method for request in origin.requests] == ["POST"]

@@ -23,18 +23,25 @@ constexpr char kKeyIsFree[] =
 constexpr char kNextGeneration[] =
     "(SELECT coalesce(max(generation), 0) + 1 FROM sandboxes WHERE namespace = $1 AND key = $2)";
 
-const std::string kClaimWarm = fmt::format(
-    "UPDATE sandboxes SET key = $2, generation = {}, from_pool = 1, labels = $4, claim = $5, policy = $6,"
-    " created_at = $7, expires_at = $8, idle_timeout = $9, idle_at = $7 + $9, leased_until = $10,"
-    " lease_owner = $11, lease_epoch = lease_epoch + 1, public_previews = $12,"
-    " policy_version = policy_version + $13,"
-    " state = CASE WHEN $14 = 1 OR enforced_version < policy_version + $13 THEN 'provisioning' ELSE state END"
-    " WHERE sequence = (SELECT sequence FROM sandboxes"
-    "  WHERE key IS NULL AND revision_id = $3 AND state = 'running' AND failed_checks = 0"
-    "  AND coalesce(expires_at > $7, TRUE) AND provider NOT IN (SELECT name FROM barred_providers) AND {}"
-    "  ORDER BY created_at LIMIT 1 FOR UPDATE SKIP LOCKED)"
-    " RETURNING {}",
-    kNextGeneration, kKeyIsFree, sql::kSandboxColumns);
+std::string WarmClaimStatement(std::string_view lock, std::string_view recheck) {
+  return fmt::format(
+      "UPDATE sandboxes SET key = $2, generation = {}, from_pool = 1, labels = $4, claim = $5, policy = $6,"
+      " created_at = $7, expires_at = $8, idle_timeout = $9, idle_at = $7 + $9, leased_until = $10,"
+      " lease_owner = $11, lease_epoch = lease_epoch + 1, public_previews = $12,"
+      " policy_version = policy_version + $13,"
+      " state = CASE WHEN $14 = 1 OR enforced_version < policy_version + $13"
+      "  THEN 'provisioning' ELSE state END"
+      " WHERE sequence = (SELECT sequence FROM sandboxes"
+      "  WHERE key IS NULL AND revision_id = $3 AND state = 'running' AND failed_checks = 0"
+      "  AND coalesce(expires_at > $7, TRUE) AND provider NOT IN (SELECT name FROM barred_providers) AND {}"
+      "  ORDER BY created_at LIMIT 1{}){} RETURNING {}",
+      kNextGeneration, kKeyIsFree, lock, recheck, sql::kSandboxColumns);
+}
+
+const std::string kClaimWarm = WarmClaimStatement(" FOR UPDATE SKIP LOCKED", "");
+// It waits for one row while it holds no other, so it cannot deadlock. That row may have changed by then.
+const std::string kClaimBusyWarm =
+    WarmClaimStatement("", " AND key IS NULL AND state = 'running' AND failed_checks = 0");
 
 const std::string kClaimCold = fmt::format(
     "INSERT INTO sandboxes (namespace, key, revision_id, labels, claim, policy, created_at, expires_at,"
@@ -69,8 +76,8 @@ Result<Rows> Claim(Session& session, const std::string& statement, const KeyClai
   return rows;
 }
 
-Result<Rows> TakeFromPool(Session& session, const KeyClaim& claim) {
-  return Claim(session, kClaimWarm, claim, {int64_t{!claim.change.empty()}, int64_t{claim.needs_delivery}});
+Result<Rows> TakeFromPool(Session& session, const std::string& statement, const KeyClaim& claim) {
+  return Claim(session, statement, claim, {int64_t{!claim.change.empty()}, int64_t{claim.needs_delivery}});
 }
 
 std::string CountWarm(std::string_view condition) {
@@ -135,11 +142,16 @@ Result<> sql::RetireWarm(Session& session, std::string_view why, std::string_vie
 
 Result<std::optional<SandboxRecord>> Store::ClaimWarm(const KeyClaim& claim) {
   Rows rows;
-  const auto take = [&](Session& session) -> Result<> {
-    TRY_ASSIGN(rows, TakeFromPool(session, claim));
-    return {};
+  const auto take_with = [&](const std::string& statement) {
+    const auto take = [&](Session& session) -> Result<> {
+      TRY_ASSIGN(rows, TakeFromPool(session, statement, claim));
+      return {};
+    };
+    return claim.change.empty() ? take(*db_) : db_->Transact(Survives::kPowerLoss, take);
   };
-  Result<> taken = claim.change.empty() ? take(*db_) : db_->Transact(Survives::kPowerLoss, take);
+  Result<> taken = take_with(kClaimWarm);
+  // A locked row is not always another claim's: a health check or a push holds it for a moment too.
+  if (taken && rows.empty() && db_->locks_rows()) taken = take_with(kClaimBusyWarm);
   if (!taken && taken.error().kind != Error::kConflict) return Failure(taken.error());
   if (!taken || rows.empty()) return std::nullopt;
   return sql::ToSandbox(rows[0]);
@@ -210,7 +222,7 @@ Result<std::vector<SandboxRecord>> Store::ReplaceSandbox(const std::string& id, 
     TRY_ASSIGN(const SandboxRecord lost, sql::ChangeSandbox(session, id, change));
     records = {lost};
     if (lost.successor != successor.cold_id) return {};
-    TRY_ASSIGN(Rows rows, successor.from_pool ? TakeFromPool(session, successor.claim) : Rows());
+    TRY_ASSIGN(Rows rows, successor.from_pool ? TakeFromPool(session, kClaimWarm, successor.claim) : Rows());
     if (rows.empty()) {
       TRY_ASSIGN(rows, Claim(session, kClaimCold, successor.claim, {successor.cold_id}));
     }

@@ -57,6 +57,9 @@ class Session {
 // Outside Transact each statement is a transaction of its own, and survives a power loss.
 class Database : public Session {
  public:
+  // False if it has one writer at a time.
+  virtual bool locks_rows() const { return false; }
+
   // Query, on a connection that is kept free for it.
   virtual Result<Rows> QueryAtOnce(const std::string& sql, const Parameters& parameters) {
     return Query(sql, parameters);

@@ -68,7 +68,8 @@ class Store {
   Result<std::vector<std::string>> ListSecrets(const std::string& name_space);
 
   // Binds the key to the revision's oldest warm sandbox, in one statement. Gives nothing if there is none, or
-  // if the key has a sandbox. The result is `provisioning` if it still needs something.
+  // if the key has a sandbox. The result is `provisioning` if it still needs something. It passes over
+  // locked rows, and waits for one only if no other is left.
   Result<std::optional<SandboxRecord>> ClaimWarm(const KeyClaim& claim);
   // Gives the sandbox that holds the key, which is a new one called `id` unless one is there and not ending.
   Result<SandboxRecord> ClaimCold(const KeyClaim& claim, const std::string& id);

@@ -253,6 +253,25 @@ TEST_P(StoreTest, NobodyWaitsForARowOrPoolThatAnotherReplicaHasLocked) {
   }));
 }
 
+TEST_P(StoreTest, AClaimWaitsForTheLastWarmSandboxWhileItsRowIsLocked) {
+  if (!postgres()) return;
+  const auto claim_during = [&](const std::string& id, State next) {
+    Warm({id});
+    std::future<std::string> claimed;
+    Change(id, [&](SandboxRecord& record) {
+      record.state = next;
+      claimed = std::async(std::launch::async, [&] { return ClaimWarm(Wish(id)); });
+      const auto waits = [&] {
+        return !raw_->Query("SELECT 1 FROM pg_locks WHERE NOT granted", {})->empty();
+      };
+      while (claimed.wait_for(1ms) != std::future_status::ready && !waits()) continue;
+    });
+    return claimed.get();
+  };
+  EXPECT_EQ(claim_during("checked", State::kRunning), "checked");
+  EXPECT_EQ(claim_during("ended", State::kTerminating), "");
+}
+
 TEST_P(StoreTest, ReplicasThatTendOnePoolTogetherFillItOnce) {
   InParallel(6, [&](int i) {
     EXPECT_TRUE(Replica(i).TendPool("app", kNow, [&](PoolRecord& pool) {
